@@ -1,0 +1,83 @@
+package visit
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Size limits, in bytes.
+const (
+	MaxID   = 128
+	MaxName = 256
+)
+
+// Partitions is how many parts the spaces are split into. Stored data depends on it.
+const Partitions = 256
+
+// Partition is the unit of ownership and of locking.
+type Partition uint8
+
+// SpaceKey stands for a space id in indexes and cut-offs: the first 16 bytes of its SHA-256.
+type SpaceKey [16]byte
+
+// VisitorKey stands for a visitor id in the same way, in 8 bytes. It is never zero.
+type VisitorKey int64
+
+// RetryKey stands for a visit_id within one space. It is never zero.
+type RetryKey int64
+
+// KeyOfSpace hashes a space id.
+func KeyOfSpace(id string) SpaceKey {
+	sum := hash(id)
+	return SpaceKey(sum[:16])
+}
+
+// Partition is where the space belongs.
+func (k SpaceKey) Partition() Partition { return Partition(k[0]) }
+
+// KeyOfVisitor hashes a visitor id.
+func KeyOfVisitor(id string) VisitorKey { return VisitorKey(shortHash(id)) }
+
+// KeyOfRetry hashes a visit_id.
+func KeyOfRetry(id string) RetryKey { return RetryKey(shortHash(id)) }
+
+func shortHash(id string) int64 {
+	sum := hash(id)
+	if key := int64(binary.BigEndian.Uint64(sum[:])); key != 0 {
+		return key
+	}
+	return 1
+}
+
+func hash(id string) [sha256.Size]byte {
+	var onStack [MaxID]byte
+	return sha256.Sum256(append(onStack[:0], id...))
+}
+
+// CheckID refuses what cannot be an id. The error names field and never quotes the value.
+func CheckID(field, id string) error {
+	if id == "" {
+		return Invalidf("%s is required and must not be empty", field)
+	}
+	return checkText(field, id, MaxID)
+}
+
+// CheckName refuses what cannot be a name.
+func CheckName(field, name string) error { return checkText(field, name, MaxName) }
+
+func checkText(field, text string, limit int) error {
+	if len(text) > limit {
+		return Invalidf("%s is %d bytes long; the limit is %d", field, len(text), limit)
+	}
+	if !utf8.ValidString(text) {
+		return Invalidf("%s is not valid UTF-8", field)
+	}
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			return Invalidf("%s contains the control character %U", field, r)
+		}
+	}
+	return nil
+}
