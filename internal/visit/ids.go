@@ -19,6 +19,15 @@ const Partitions = 256
 // Partition is the unit of ownership and of locking.
 type Partition uint8
 
+// AllPartitions lists them in order.
+func AllPartitions() []Partition {
+	all := make([]Partition, Partitions)
+	for i := range all {
+		all[i] = Partition(i)
+	}
+	return all
+}
+
 // SpaceKey stands for a space id in indexes and cut-offs: the first 16 bytes of its SHA-256.
 type SpaceKey [16]byte
 

@@ -1,0 +1,77 @@
+package persistence
+
+import (
+	"context"
+
+	"footprints/internal/visit"
+)
+
+// Scope is what a removal covers: one entry, a whole space when Visitor is zero, or a visitor
+// everywhere when Space is zero.
+type Scope struct {
+	Space   visit.SpaceKey
+	Visitor visit.VisitorKey
+}
+
+// Cutoff is what a removal leaves behind, so that what it removed cannot come back.
+type Cutoff struct {
+	// Version covers journal records. Each carries the latest change that its space knew of when it
+	// was accepted, which orders it against removals without trusting any clock.
+	Version int64
+	// Until covers visits that arrive afterwards with an earlier date.
+	Until visit.Time
+}
+
+// Cutoffs holds the latest Cutoff of each Scope.
+type Cutoffs map[Scope]Cutoff
+
+// Covering returns the furthest reach of the cut-offs that cover an entry.
+// With the zero visitor, only an erasure of the whole space does.
+func (c Cutoffs) Covering(entry Scope) (reach Cutoff) {
+	if len(c) == 0 {
+		return reach
+	}
+	for _, scope := range entry.within() {
+		cutoff := c[scope]
+		reach = Cutoff{Version: max(reach.Version, cutoff.Version), Until: max(reach.Until, cutoff.Until)}
+	}
+	return reach
+}
+
+func (s Scope) within() [3]Scope { return [3]Scope{s, {Space: s.Space}, {Visitor: s.Visitor}} }
+
+// CutoffsCovering returns every cut-off that covers one of the entries.
+func (s *Store) CutoffsCovering(ctx context.Context, entries []Scope) (cutoffs Cutoffs, err error) {
+	err = read(ctx, s.reads, func(t *tx) error {
+		cutoffs = t.readCutoffsCovering(entries)
+		return nil
+	})
+	return cutoffs, err
+}
+
+func (t *tx) readCutoffsCovering(entries []Scope) Cutoffs {
+	var (
+		spaces   [][16]byte
+		visitors []int64
+	)
+	for _, entry := range entries {
+		for _, scope := range entry.within() {
+			spaces, visitors = append(spaces, scope.Space), append(visitors, int64(scope.Visitor))
+		}
+	}
+	return t.readCutoffs(`JOIN unnest($1::uuid[], $2::bigint[]) AS wanted (space_key, visitor_key) USING (space_key, visitor_key)`,
+		spaces, visitors)
+}
+
+// readCutoffs returns a map that the next send fills.
+func (t *tx) readCutoffs(which string, args ...any) Cutoffs {
+	cutoffs := Cutoffs{}
+	var (
+		scope  Scope
+		cutoff Cutoff
+	)
+	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &cutoff.Version, &cutoff.Until},
+		func() error { cutoffs[scope] = cutoff; return nil },
+		`SELECT space_key, visitor_key, version, until FROM footprints.cutoffs `+which, args...)
+	return cutoffs
+}

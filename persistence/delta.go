@@ -1,0 +1,94 @@
+package persistence
+
+import (
+	"time"
+
+	"footprints/internal/visit"
+)
+
+// Delta is what some visits add to one space. Deltas commute: the latest time wins, and counts add.
+type Delta struct {
+	Space            string
+	Key              visit.SpaceKey
+	Total, Anonymous int64
+	SeenAt           visit.Time
+	Minutes          visit.Tally // the visits, by minute
+	Spent            visit.Tally // the allowance they used, by the steady time at which it returns
+	Retries          []Retry
+	Arrivals         []Arrival // one for each visitor
+
+	index map[visit.VisitorKey]int32 // into Arrivals, once they are too many to scan
+}
+
+// Retry is a visit_id that is remembered until a steady time.
+type Retry struct {
+	Key    visit.RetryKey
+	Expiry time.Duration
+}
+
+// Arrival is one visitor's new visits to one space.
+type Arrival struct {
+	visit.Entry
+	// Horizon is where retention stood when they came. An entry older than that had expired, deleted or not.
+	Horizon visit.Time
+}
+
+// Onto returns the visitor's entry after the arrival. old is the zero Entry when there was none.
+func (a *Arrival) Onto(old *visit.Entry) visit.Entry {
+	if old.At < a.Horizon {
+		return a.Entry
+	}
+	merged := a.Entry
+	if old.At > a.At {
+		merged = *old
+	}
+	merged.Count = old.Count + a.Count
+	return merged
+}
+
+// Count adds visits to the totals, which hold no identity.
+func (d *Delta) Count(at visit.Time, visits int64, anonymous bool) {
+	d.Total += visits
+	if anonymous {
+		d.Anonymous += visits
+	}
+	d.Minutes.Add(at.Minute(), visits)
+}
+
+// Arrive adds visits to the list. Arrivals at the same time must be given in the order they were accepted.
+func (d *Delta) Arrive(a *Arrival) {
+	if earlier := d.Find(a.Key); earlier != nil {
+		if earlier.At < a.Horizon {
+			earlier.Horizon = a.Horizon
+		}
+		earlier.Entry = a.Onto(&earlier.Entry)
+		return
+	}
+	if d.index != nil {
+		d.index[a.Key] = int32(len(d.Arrivals))
+	}
+	d.Arrivals = append(d.Arrivals, *a)
+}
+
+// Find returns the visitor's Arrival, or nil.
+func (d *Delta) Find(key visit.VisitorKey) *Arrival {
+	const scanLimit = 32
+	if len(d.Arrivals) <= scanLimit {
+		for i := range d.Arrivals {
+			if d.Arrivals[i].Key == key {
+				return &d.Arrivals[i]
+			}
+		}
+		return nil
+	}
+	if d.index == nil {
+		d.index = make(map[visit.VisitorKey]int32, cap(d.Arrivals))
+		for i := range d.Arrivals {
+			d.index[d.Arrivals[i].Key] = int32(i)
+		}
+	}
+	if i, ok := d.index[key]; ok {
+		return &d.Arrivals[i]
+	}
+	return nil
+}

@@ -1,0 +1,14 @@
+package journal
+
+import (
+	"os"
+	"syscall"
+)
+
+func datasync(file *os.File) error {
+	for {
+		if err := syscall.Fdatasync(int(file.Fd())); err != syscall.EINTR { //nolint:errorlint // a bare errno
+			return os.NewSyscallError("fdatasync", err)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package persistence
+
+import (
+	"context"
+
+	"footprints/internal/visit"
+)
+
+// LinkKind names one of the lists that only Postgres holds.
+type LinkKind string
+
+// Each query takes the key and id of the list's subject, and gives time, tie-breaker, id, name and count.
+// Where rows are spaces, ties are broken by a hash of the space's key.
+const (
+	// SpacesVisited lists where a visitor has been.
+	SpacesVisited LinkKind = `SELECT visited_at, uuid_hash_extended(space_key, 0), space_key, name, visit_count
+		FROM footprints.visitors WHERE visitor_key = $1 AND visitor_id = $2`
+	// BlockedBy lists the spaces that block a visitor.
+	BlockedBy LinkKind = `SELECT blocked_at, uuid_hash_extended(space_key, 0), space_key, '', 0
+		FROM footprints.blocks WHERE visitor_key = $1 AND visitor_id = $2`
+	// Blocks lists those whom a space blocks.
+	Blocks LinkKind = `SELECT blocked_at, visitor_key, visitor_id, '', 0
+		FROM footprints.blocks WHERE space_key = $1 AND blocked_at > 0 AND $2 <> ''`
+)
+
+// LinkQuery asks for a page of such a list, newest first.
+type LinkQuery struct {
+	Kind    LinkKind
+	Subject string // the visitor's or the space's id
+	After   visit.Position
+	Since   visit.Time
+	Limit   int
+}
+
+// Links returns the page, whether more follows, and the version of the latest change that it reflects.
+func (s *Store) Links(ctx context.Context, q *LinkQuery) (links []visit.Link, more bool, version int64, err error) {
+	var subject any = [16]byte(visit.KeyOfSpace(q.Subject))
+	id := `other`
+	if q.Kind != Blocks {
+		subject, id = visit.KeyOfVisitor(q.Subject), `(SELECT id FROM footprints.spaces WHERE key = other)`
+	}
+	at, tie := bounds(q.After)
+	err = read(ctx, s.reads, func(t *tx) error {
+		t.scan([]any{&version}, `SELECT version FROM footprints.meta`)
+		var l visit.Link
+		t.each([]any{&l.At, &l.Key, &l.ID, &l.Name, &l.Count}, func() error { links = append(links, l); return nil }, `
+			SELECT at, tie, `+id+`, name, count FROM (`+string(q.Kind)+`) AS list (at, tie, other, name, count)
+			WHERE (at, tie) < ($3, $4) AND at >= $5 ORDER BY at DESC, tie DESC LIMIT $6`,
+			subject, q.Subject, at, tie, q.Since, q.Limit+1)
+		return nil
+	})
+	return links[:min(len(links), q.Limit)], len(links) > q.Limit, version, err
+}

@@ -1,0 +1,97 @@
+// Package persistence holds all of the SQL.
+package persistence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	oldestPostgres = 150000
+	connectTimeout = 5 * time.Second
+	keepAlive      = 5 * time.Second
+)
+
+// Store is one process's access to the database.
+type Store struct {
+	// Each kind of work has its own connections, so that none can starve another:
+	// above all, nothing may hold up the renewal of leases.
+	control, bulk, removals, reads *pgxpool.Pool
+	// writer names this process on its write transactions, so that others can end them if it hangs.
+	writer string
+}
+
+// Open connects, and checks that the server can hold everything that Footprints accepts.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, errors.New("not a valid Postgres URL") // pgx's message could show a password
+	}
+	if err := configure(ctx, config.ConnConfig); err != nil {
+		return nil, err
+	}
+	config.PingTimeout = time.Second
+	s := &Store{writer: "footprints"}
+	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 2, &s.removals: 2, &s.reads: 8} {
+		sized := config.Copy()
+		sized.MaxConns = size
+		if *pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func configure(ctx context.Context, config *pgx.ConnConfig) error {
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	config.DialFunc = (&net.Dialer{KeepAlive: keepAlive, Timeout: config.ConnectTimeout}).DialContext
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	var (
+		version  int
+		encoding string
+		pid      uint32
+	)
+	err = conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding'), pg_backend_pid()`).
+		Scan(&version, &encoding, &pid)
+	switch {
+	case err != nil:
+		return err
+	case version < oldestPostgres:
+		return fmt.Errorf("this is Postgres %d, and Footprints needs %d or later", version/10000, oldestPostgres/10000)
+	case encoding != "UTF8" && encoding != "SQL_ASCII":
+		return fmt.Errorf("the database's encoding is %s, which cannot hold every name: create it with ENCODING 'UTF8'", encoding)
+	}
+	// A pooler makes up the process id that it greets us with. Only without one can statements stay prepared.
+	if pid == conn.PgConn().PID() {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
+	}
+	return nil
+}
+
+// Close drops all connections.
+func (s *Store) Close() {
+	for _, pool := range []*pgxpool.Pool{s.control, s.bulk, s.removals, s.reads} {
+		pool.Close()
+	}
+}
+
+// DatabaseID names this set of tables. A backup keeps it; a new schema gets a new one.
+func (s *Store) DatabaseID(ctx context.Context) (id string, err error) {
+	err = s.control.QueryRow(ctx, `SELECT database_id FROM footprints.meta`).Scan(&id)
+	return id, err
+}

@@ -1,0 +1,111 @@
+package writebehind
+
+import (
+	"slices"
+	"time"
+
+	"footprints/internal/visit"
+	"footprints/persistence"
+	"footprints/persistence/journal"
+)
+
+const (
+	// chunkSize keeps a busy space from copying all its records each time they outgrow their buffer.
+	chunkSize = 16 << 10
+	// spaceOverhead is about what a space costs a segment before its first record.
+	spaceOverhead = 128
+)
+
+// segment is the copy in memory of one journal segment, sorted by space.
+type segment struct {
+	number int64
+	spaces map[visit.SpaceKey]*records
+	bytes  int64
+	since  time.Time      // when its first record came
+	last   journal.Ticket // of its latest frame
+}
+
+func newSegment(number int64, spaces int) *segment {
+	return &segment{number: number, spaces: make(map[visit.SpaceKey]*records, spaces)}
+}
+
+// records is one space's part of a segment. It is only appended to, so a copy of the struct is a snapshot.
+type records struct {
+	full   [][]byte
+	tail   []byte
+	bytes  int
+	oldest int64 // the lowest Version
+}
+
+func (s *segment) add(key visit.SpaceKey, encoded []byte, version int64) {
+	r := s.spaces[key]
+	if r == nil {
+		if len(s.spaces) == 0 {
+			s.since = time.Now()
+		}
+		r = &records{oldest: version}
+		s.spaces[key] = r
+		s.bytes += spaceOverhead
+	}
+	if len(r.tail)+len(encoded) > chunkSize {
+		r.full, r.tail = append(r.full, r.tail), make([]byte, 0, chunkSize)
+	} else if len(r.tail)+len(encoded) > cap(r.tail) {
+		r.tail = slices.Grow(r.tail, min(len(r.tail)+len(encoded), chunkSize-len(r.tail)))
+	}
+	r.tail = append(r.tail, encoded...)
+	r.bytes += len(encoded)
+	r.oldest = min(r.oldest, version)
+	s.bytes += int64(len(encoded))
+}
+
+// parseSegment rebuilds a segment from the journal, so that a replay is an ordinary flush.
+func parseSegment(number int64, payload []byte) (*segment, error) {
+	s := newSegment(number, 0)
+	var r Record
+	for len(payload) > 0 {
+		rest, err := r.decode(payload)
+		if err != nil {
+			return nil, err
+		}
+		s.add(visit.KeyOfSpace(r.Space), payload[:len(payload)-len(rest)], r.Version)
+		payload = rest
+	}
+	return s, nil
+}
+
+// foldInto adds the records to d, but for what the cut-offs cover.
+func (r *records) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) error {
+	var record Record
+	for _, chunk := range append(slices.Clip(r.full), r.tail) {
+		for len(chunk) > 0 {
+			var err error
+			if chunk, err = record.decode(chunk); err != nil {
+				return err
+			}
+			record.foldInto(d, cutoffs)
+		}
+	}
+	return nil
+}
+
+func (r *Record) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) {
+	d.Space = r.Space
+	if r.SpentUntil != 0 {
+		d.Spent.Add(int64(r.SpentUntil), 1)
+	}
+	if r.Retry.Key != 0 {
+		d.Retries = append(d.Retries, r.Retry)
+	}
+	switch {
+	case r.Version < cutoffs.Covering(persistence.Scope{Space: d.Key}).Version:
+		return
+	case r.Seen:
+		d.SeenAt = max(d.SeenAt, r.At)
+		return
+	}
+	d.Count(r.At, 1, r.VisitorKey == 0)
+	if r.VisitorKey != 0 && r.Version >= cutoffs.Covering(persistence.Scope{Space: d.Key, Visitor: r.VisitorKey}).Version {
+		entry := visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Count: 1}
+		d.Arrive(&persistence.Arrival{Entry: entry, Horizon: r.Horizon})
+	}
+}
