@@ -87,8 +87,11 @@ linters:
         - (*github.com/jackc/pgx/v5.Conn).Close
         - (*github.com/jackc/pgx/v5/pgconn.PgConn).Close
         - (github.com/jackc/pgx/v5.Tx).Rollback
+    gocritic:
+      disabled-checks: [appendAssign] # buffers are reused on purpose
     gosec:
       excludes:
+        - G103 # flags every use of unsafe, which its import already shows
         - G104 # errcheck does this
         - G115 # flags every integer conversion
         - G404 # seeded tests and jitter want math/rand
