@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"footprints/bench/load"
+	"footprints/bench/stack"
+)
+
+// unflushed is how many visits a killed server leaves in its journal.
+func (s subject) unflushed() int { return min(s.visitors, 100_000) }
+
+// timeCommands runs the commands beside a server, on its database as it stands.
+func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, into *timings) error {
+	progress("timing the commands")
+	for _, args := range [][]string{{"version"}, {"migrate", "status"}, {"migrate", "up"}} {
+		into.time(strings.Join(args, " "), s, 5, func() error { return b.footprints(ctx, live.Database, nil, args...) })
+	}
+	rows, err := live.Database.Entries(ctx)
+	if err != nil {
+		return err
+	}
+	dump, err := os.Create(filepath.Join(b.Dir, "export.jsonl"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dump.Close() }()
+	if into.time("export", s, 1, func() error { return b.footprints(ctx, live.Database, dump, "export") }) {
+		if err := b.timeImport(ctx, "an export", dump.Name(), rows, s, into); err != nil {
+			return err
+		}
+	}
+	csv := filepath.Join(b.Dir, "visits.csv")
+	if err := os.WriteFile(csv, s.csv(), 0o600); err != nil {
+		return err
+	}
+	if err := b.timeImport(ctx, "a CSV file", csv, int64(s.visitors), s, into); err != nil {
+		return err
+	}
+	if err := live.Servers[0].Stop(); err != nil {
+		return err
+	}
+	if !into.time("serve, until it listens", s, 1, func() error { return live.Serve(ctx, live.Servers[0]) }) {
+		return into.err
+	}
+	return b.timeRecovery(ctx, s, into)
+}
+
+func (b *bench) timeImport(ctx context.Context, what, file string, rows int64, s subject, into *timings) error {
+	db, err := b.NewDatabase(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer db.Drop(ctx)
+	if into.time("migrate up, from nothing", s, 1, func() error { return b.footprints(ctx, db, nil, "migrate", "up") }) &&
+		into.time("import "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "import", file) }) {
+		if err := checkStored(ctx, db, rows); err != nil {
+			return fmt.Errorf("importing %s: %w", what, err)
+		}
+		into.time("migrate down, after importing "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "migrate", "down", "--yes") })
+	}
+	return nil
+}
+
+// timeRecovery times the two ways to get the visits out of a killed server's journal.
+func (b *bench) timeRecovery(ctx context.Context, s subject, into *timings) error {
+	for _, way := range []struct {
+		name string
+		do   func(*stack.Stack, *stack.Server) error
+	}{
+		{"serve after kill -9, until it listens", func(dead *stack.Stack, server *stack.Server) error { return dead.Serve(ctx, server) }},
+		{"drain", func(dead *stack.Stack, server *stack.Server) error {
+			return b.footprints(ctx, dead.Database, nil, "drain", "--data-dir", server.DataDir)
+		}},
+	} {
+		err := b.with(ctx, stack.Spec{Flags: []string{"--flush-interval", "1m"}}, func(dead *stack.Stack) error {
+			server := dead.Servers[0]
+			_, err := load.Fill(ctx, server.Addr, 4, s.unflushed(), largestBatch, false, func(b []byte, i int) []byte { return s.visit(i).Item(b) })
+			if err != nil {
+				return err
+			}
+			server.Kill()
+			if !into.time(way.name, s, 1, func() error { return way.do(dead, server) }) {
+				return nil
+			}
+			return checkStored(ctx, dead.Database, int64(s.unflushed()))
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", way.name, err)
+		}
+	}
+	return nil
+}
+
+func (b *bench) footprints(ctx context.Context, db *stack.Database, stdout io.Writer, args ...string) error {
+	cmd, err := b.Command(ctx, db, args...)
+	if err != nil {
+		return err
+	}
+	var stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%w: %s", err, stderr.Bytes()[max(0, stderr.Len()-500):])
+	}
+	return nil
+}
+
+// csv is the space's visitors, a second apart.
+func (s subject) csv() []byte {
+	file := []byte("space_id,visitor_id,visitor_name,visited_at\n")
+	for nth, now := 0, time.Now().Unix(); nth < s.visitors; nth++ {
+		file = fmt.Appendf(file, "%s,%s,Visitor %d,%d\n", s.id(), s.visitor(nth), nth, now-int64(nth))
+	}
+	return file
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"footprints/bench/report"
+	"footprints/bench/stack"
+)
+
+func (b *bench) compare(ctx context.Context) error {
+	contenders, err := pick("-stacks", b.stacks, allContenders)
+	if err != nil {
+		return err
+	}
+	return b.contest(ctx, b.allWorkloads(), contenders)
+}
+
+// cluster sends the same visits to the node that owns their spaces, and to the other one of two.
+func (b *bench) cluster(ctx context.Context) error {
+	workloads, err := pick("-workloads", "visit,batch", b.allWorkloads())
+	if err != nil {
+		return err
+	}
+	for i := range workloads {
+		workloads[i].visitorsEach = 0 // which spaces a node owns is not known until it runs
+	}
+	pair := stack.Spec{Kind: stack.Ours, Nodes: 2}
+	return b.contest(ctx, workloads, []contender{
+		{name: "local", title: "Local", spec: pair},
+		{name: "forwarded", title: "Forwarded", spec: pair, entry: 1},
+	})
+}
+
+// contest runs each workload on each contender, and compares all with the first.
+func (b *bench) contest(ctx context.Context, workloads []workload, contenders []contender) error {
+	workloads, err := pick("-workloads", b.workloads, workloads)
+	if err != nil {
+		return err
+	}
+	var heats []heat
+	for _, w := range workloads {
+		var h heat
+		if h, err = b.heat(ctx, w, contenders); err != nil {
+			break
+		}
+		heats = append(heats, h)
+	}
+	// What was measured before a failure is still worth having.
+	b.printHeats(heats)
+	if err != nil {
+		return err
+	}
+	return b.drawHeats(heats)
+}
+
+// heat reverses the order in every other run, so that a drift in the machine's speed favours nobody.
+func (b *bench) heat(ctx context.Context, w workload, contenders []contender) (heat, error) {
+	h := heat{workload: w, lanes: make([]lane, len(contenders))}
+	order := make([]int, len(contenders))
+	for i, c := range contenders {
+		h.lanes[i].contender, order[i] = c, i
+	}
+	for run := 1; run <= b.runs; run++ {
+		for _, i := range order {
+			lane := &h.lanes[i]
+			label := fmt.Sprintf("%s-%s-%d", w.name, lane.name, run)
+			t, err := b.trial(ctx, w, lane.contender, label)
+			if err != nil {
+				return h, fmt.Errorf("%s: %w", label, err)
+			}
+			progress("%-22s %6.1f µs of CPU each, %9s a second for %4.1f s, p99 %s ms (generator: %.1f µs)",
+				label, t.cost(), report.Count(t.Rate()), t.Elapsed.Seconds(), report.Millis(t.Percentile(0.99)), t.each(t.cpu.Generator))
+			lane.trials = append(lane.trials, t)
+		}
+		slices.Reverse(order)
+	}
+	return h, nil
+}
+
+// heat is all runs of one workload.
+type heat struct {
+	workload
+	lanes []lane
+}
+
+// lane is one contender's trials, in the order of the runs.
+type lane struct {
+	contender
+	trials []trial
+}
+
+// medianBy picks the trial in the middle by some figure; of two in the middle, the higher.
+func medianBy[T cmp.Ordered](l lane, figure func(trial) T) trial {
+	sorted := slices.SortedFunc(slices.Values(l.trials), func(a, b trial) int { return cmp.Compare(figure(a), figure(b)) })
+	return sorted[len(sorted)/2]
+}
+
+func median[T cmp.Ordered](l lane, figure func(trial) T) T { return figure(medianBy(l, figure)) }
+
+// ratios gives the lane's cost over that of base, taken within each run.
+func (l lane) ratios(base lane) (lowest, middle, highest float64) {
+	ratios := make([]float64, len(l.trials))
+	for run, t := range l.trials {
+		ratios[run] = t.cost() / base.trials[run].cost()
+	}
+	slices.Sort(ratios)
+	return ratios[0], ratios[len(ratios)/2], ratios[len(ratios)-1]
+}

@@ -1,0 +1,66 @@
+// Command serve runs one peer: the floor, Postgres alone given -database-url, or Redis + Postgres given -redis too.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"footprints/bench/peer"
+)
+
+const flushInterval = 5 * time.Second
+
+// ballast is never touched. It keeps a peer's small heap from being collected many times a second.
+var ballast []byte
+
+func main() {
+	url := flag.String("database-url", "", "the Postgres to store visits in")
+	socket := flag.String("redis", "", "the Unix socket of Redis")
+	limit := flag.Int("limit", 6000, "visits in a minute, for a space and for a visitor")
+	flag.Parse()
+	ballast = make([]byte, 16<<20)
+	debug.SetGCPercent(400)
+
+	ctx := context.Background()
+	handler, err := open(ctx, *url, *socket, *limit)
+	if err != nil {
+		log.Fatal(err)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("The peer is listening on http://%s\n", listener.Addr())
+	log.Fatal(http.Serve(listener, handler)) //nolint:gosec // timeouts would cost the peer CPU, and it serves only the benchmark
+}
+
+func open(ctx context.Context, url, socket string, limit int) (http.Handler, error) {
+	if url == "" {
+		return peer.Floor(), nil
+	}
+	db, err := peer.OpenPostgres(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	if socket == "" {
+		return peer.Handler(db, time.Now), nil
+	}
+	redis, err := peer.OpenRedis(ctx, socket, db, limit, limit)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for range time.Tick(flushInterval) {
+			if err := redis.Flush(ctx); err != nil {
+				log.Fatal(err)
+			}
+		}
+	}()
+	return peer.Handler(redis, time.Now), nil
+}
