@@ -51,7 +51,7 @@ CREATE TABLE footprints.spaces (
     visitors  bigint NOT NULL, -- its rows in footprints.visitors
     seen_at   bigint NOT NULL,
     oldest_at bigint NOT NULL, -- none of those rows is older; 0 when there are none
-    id        text NOT NULL,
+    id        text NOT NULL,   -- empty while the space is erased
     minutes   bytea NOT NULL,  -- a tally by minute of the visits that are not yet in footprints.counts
     spent     bytea NOT NULL   -- a tally of the limiter's visits, by the steady time at which they stop counting
 ) WITH (fillfactor = 70);

@@ -2,8 +2,8 @@ package persistence
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"footprints/internal/visit"
@@ -72,7 +72,7 @@ func (s *Store) Join(ctx context.Context, me *Member, lease, steady time.Duratio
 		if err := t.send(ctx); err != nil {
 			return err
 		}
-		if err := view.Conflict(me); err != nil {
+		if err := view.conflict(me); err != nil {
 			return err
 		}
 		t.queueReport(me, lease, steady)
@@ -80,12 +80,15 @@ func (s *Store) Join(ctx context.Context, me *Member, lease, steady time.Duratio
 	})
 }
 
-// Conflict explains why me cannot serve beside the other members, if it cannot.
-func (v *View) Conflict(me *Member) error {
+// Supplants reports whether a later process has joined with me's journal.
+func (v *View) Supplants(me *Member) bool {
+	return slices.ContainsFunc(v.Members, func(m Member) bool { return m.Journal == me.Journal && m.StartedAt.After(me.StartedAt) })
+}
+
+// conflict explains why me cannot serve beside the other members, if it cannot.
+func (v *View) conflict(me *Member) error {
 	for _, other := range v.Members {
 		switch {
-		case other.Journal == me.Journal && other.StartedAt.After(me.StartedAt):
-			return errors.New("another server has started on a copy of this data directory")
 		case other.Journal == me.Journal || !other.Live:
 		case me.Address == "" || other.Address == "":
 			return fmt.Errorf("another server (node %s) is using this database and holds its leases: "+
@@ -102,9 +105,9 @@ type Renewal struct {
 	Me      *Member
 	Lease   time.Duration
 	Steady  time.Duration
-	Release []visit.Partition
-	Take    int  // at most this many more partitions: its own journal's first, then free ones
-	Seize   bool // and those whose lease has expired
+	Release map[visit.Partition]int64 // with its epoch, so that a renewal that arrives late frees no later lease
+	Take    int                       // at most this many more partitions: its own journal's first, then free ones
+	Seize   bool                      // and those whose lease has expired
 }
 
 // Renew reports a member as alive, renews, releases and takes leases, and returns the View after all that.
@@ -115,7 +118,11 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 		me := r.Me
 		t.queueReport(me, r.Lease, r.Steady)
 		if len(r.Release) > 0 {
-			t.queue(`UPDATE footprints.leases SET journal = NULL, run = NULL WHERE run = $1 AND partition = ANY($2)`, me.Run, smallints(r.Release))
+			epochs := make([]int64, visit.Partitions)
+			for partition, epoch := range r.Release {
+				epochs[partition] = epoch
+			}
+			t.queue(`UPDATE footprints.leases SET journal = NULL, run = NULL WHERE run = $1 AND epoch = ($2::bigint[])[partition + 1]`, me.Run, epochs)
 		}
 		t.queue(`UPDATE footprints.leases SET expires_at = clock_timestamp() + $2 WHERE run = $1`, me.Run, r.Lease)
 		if r.Seize {

@@ -32,22 +32,40 @@ type LinkQuery struct {
 	Limit   int
 }
 
-// Links returns the page, whether more follows, and the version of the latest change that it reflects.
-func (s *Store) Links(ctx context.Context, q *LinkQuery) (links []visit.Link, more bool, version int64, err error) {
+const (
+	linkColumns  = ` AS list (at, tie, other, name, count) `
+	otherSpaceID = `(SELECT id FROM footprints.spaces WHERE key = other)`
+)
+
+// Links returns the page, and whether more follows.
+func (s *Store) Links(ctx context.Context, q *LinkQuery) (links []visit.Link, more bool, err error) {
 	var subject any = [16]byte(visit.KeyOfSpace(q.Subject))
 	id := `other`
 	if q.Kind != Blocks {
-		subject, id = visit.KeyOfVisitor(q.Subject), `(SELECT id FROM footprints.spaces WHERE key = other)`
+		subject, id = visit.KeyOfVisitor(q.Subject), otherSpaceID
 	}
 	at, tie := bounds(q.After)
+	links, err = s.links(ctx, `SELECT at, tie, `+id+`, name, count FROM (`+string(q.Kind)+`)`+linkColumns+
+		`WHERE (at, tie) < ($3, $4) AND at >= $5 ORDER BY at DESC, tie DESC LIMIT $6`, subject, q.Subject, at, tie, q.Since, q.Limit+1)
+	return links[:min(len(links), q.Limit)], len(links) > q.Limit, err
+}
+
+// SpacesAfter returns the next q.Limit rows of a list of spaces, in the order of their keys, which
+// unlike the order by time has an index. after is the id of the last one so far, or empty.
+func (s *Store) SpacesAfter(ctx context.Context, q *LinkQuery, after string) ([]visit.Link, error) {
+	var key [16]byte
+	if after != "" {
+		key = visit.KeyOfSpace(after)
+	}
+	return s.links(ctx, `SELECT at, tie, `+otherSpaceID+`, name, count FROM (`+string(q.Kind)+`)`+linkColumns+
+		`WHERE other > $3 AND at >= $4 ORDER BY other LIMIT $5`, visit.KeyOfVisitor(q.Subject), q.Subject, key, q.Since, q.Limit)
+}
+
+func (s *Store) links(ctx context.Context, sql string, args ...any) (links []visit.Link, err error) {
 	err = read(ctx, s.reads, func(t *tx) error {
-		t.scan([]any{&version}, `SELECT version FROM footprints.meta`)
 		var l visit.Link
-		t.each([]any{&l.At, &l.Key, &l.ID, &l.Name, &l.Count}, func() error { links = append(links, l); return nil }, `
-			SELECT at, tie, `+id+`, name, count FROM (`+string(q.Kind)+`) AS list (at, tie, other, name, count)
-			WHERE (at, tie) < ($3, $4) AND at >= $5 ORDER BY at DESC, tie DESC LIMIT $6`,
-			subject, q.Subject, at, tie, q.Since, q.Limit+1)
+		t.each([]any{&l.At, &l.Key, &l.ID, &l.Name, &l.Count}, func() error { links = append(links, l); return nil }, sql, args...)
 		return nil
 	})
-	return links[:min(len(links), q.Limit)], len(links) > q.Limit, version, err
+	return links, err
 }

@@ -21,6 +21,7 @@ const (
 // spaceRow is a row of footprints.spaces.
 type spaceRow struct {
 	place                      pgtype.TID // not Valid for a new space
+	erased                     bool
 	total, anonymous, visitors int64
 	seenAt, oldestAt           int64
 	minutes, spent             []byte
@@ -61,9 +62,9 @@ func (t *tx) readSpaces(ctx context.Context, deltas []*Delta) ([]spaceRow, error
 		n   int64
 		row spaceRow
 	)
-	t.each([]any{&n, &row.place, &row.total, &row.anonymous, &row.visitors, &row.seenAt, &row.oldestAt, &row.minutes, &row.spent},
+	t.each([]any{&n, &row.place, &row.erased, &row.total, &row.anonymous, &row.visitors, &row.seenAt, &row.oldestAt, &row.minutes, &row.spent},
 		func() error { spaces[n-1] = row; return nil }, `
-		SELECT wanted.n, s.ctid, total, anonymous, visitors, seen_at, oldest_at, minutes, spent
+		SELECT wanted.n, s.ctid, id = '', total, anonymous, visitors, seen_at, oldest_at, minutes, spent
 		FROM unnest($1::uuid[]) WITH ORDINALITY AS wanted (key, n) JOIN footprints.spaces s USING (key)`, keys)
 	return spaces, t.send(ctx)
 }
@@ -158,15 +159,22 @@ func (t *tx) writeSpaces(ctx context.Context, deltas []*Delta, spaces []spaceRow
 		minutes, spent                               [][]byte
 	)
 	for i, s := range spaces {
-		switch d := deltas[i]; {
-		case s.place.Valid:
+		d := deltas[i]
+		if s.place.Valid && !s.erased {
 			places, minutes, spent = append(places, s.place), append(minutes, s.minutes), append(spent, s.spent)
 			total, anonymous, visitors = append(total, s.total), append(anonymous, s.anonymous), append(visitors, s.visitors)
 			seenAt, oldestAt = append(seenAt, s.seenAt), append(oldestAt, s.oldestAt)
-		case s.total > 0 || s.seenAt > 0 || s.visitors > 0: // or else all was erased, and the id must not return
-			created.row(9).uuid(d.Key).bigint(s.total).bigint(s.anonymous).bigint(s.visitors).
-				bigint(s.seenAt).bigint(s.oldestAt).text(d.Space).bytea(s.minutes).bytea(s.spent)
+			continue
 		}
+		if s.erased {
+			t.queue(`DELETE FROM footprints.spaces WHERE ctid = $1`, s.place)
+		}
+		id := d.Space
+		if s.total == 0 && s.seenAt == 0 && s.visitors == 0 {
+			id = "" // an erasure covers all that came, so the id must not return
+		}
+		created.row(9).uuid(d.Key).bigint(s.total).bigint(s.anonymous).bigint(s.visitors).
+			bigint(s.seenAt).bigint(s.oldestAt).text(id).bytea(s.minutes).bytea(s.spent)
 	}
 	if len(places) > 0 {
 		t.queue(`UPDATE footprints.spaces s

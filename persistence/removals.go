@@ -42,7 +42,7 @@ func (s *Store) Remove(ctx context.Context, r *Removal) (int64, error) {
 	go func() {
 		defer cancel()
 		done <- s.write(work, s.removals, func(t *tx) error {
-			t.lock(r.partitions())
+			t.lock(r.Partitions())
 			if err := t.send(work); err != nil {
 				return err
 			}
@@ -66,7 +66,8 @@ func (s *Store) Remove(ctx context.Context, r *Removal) (int64, error) {
 	}
 }
 
-func (r *Removal) partitions() []visit.Partition {
+// Partitions lists those that the removal can touch.
+func (r *Removal) Partitions() []visit.Partition {
 	if r.Space != "" {
 		return []visit.Partition{visit.KeyOfSpace(r.Space).Partition()}
 	}
@@ -86,11 +87,12 @@ func (t *tx) queueDeletes(r *Removal) {
 		t.queue(`WITH gone AS (DELETE FROM footprints.visitors WHERE visitor_key = $1 AND visitor_id = $2 RETURNING space_key)`+uncountRows,
 			scope.Visitor, r.Visitor)
 	case r.Visitor == "":
-		// Retry keys stay, or sending an erased visit again would bring it back.
+		// Retry keys stay, or sending an erased visit again would bring it back. So does the spent allowance.
 		t.queue(`DELETE FROM footprints.visitors WHERE space_key = $1 AND visited_at > 0`, space)
 		t.queue(`DELETE FROM footprints.blocks WHERE space_key = $1 AND blocked_at > 0`, space)
 		t.queue(`DELETE FROM footprints.counts WHERE space_key = $1`, space)
-		t.queue(`DELETE FROM footprints.spaces WHERE key = $1`, space)
+		t.queue(`UPDATE footprints.spaces SET (total, anonymous, visitors, seen_at, oldest_at, id, minutes) = (0, 0, 0, 0, 0, '', '')
+			WHERE key = $1`, space)
 	default:
 		t.queue(`WITH gone AS (DELETE FROM footprints.visitors WHERE space_key = $1 AND visitor_key = $2 RETURNING space_key)`+uncountRows,
 			space, scope.Visitor)
@@ -104,7 +106,7 @@ func (t *tx) queueDeletes(r *Removal) {
 func (t *tx) queueBlock(space, visitor string, at visit.Time) {
 	key := [16]byte(visit.KeyOfSpace(space))
 	t.queue(`INSERT INTO footprints.spaces (key, total, anonymous, visitors, seen_at, oldest_at, id, minutes, spent)
-		VALUES ($1, 0, 0, 0, 0, 0, $2, '', '') ON CONFLICT DO NOTHING`, key, space)
+		VALUES ($1, 0, 0, 0, 0, 0, $2, '', '') ON CONFLICT (key) DO UPDATE SET id = excluded.id`, key, space)
 	t.queue(`INSERT INTO footprints.blocks (space_key, visitor_key, blocked_at, visitor_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		key, visit.KeyOfVisitor(visitor), at, visitor)
 }

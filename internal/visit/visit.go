@@ -2,7 +2,10 @@
 // cursors and errors.
 package visit
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Visit is one validated request to record a visit.
 type Visit struct {
@@ -77,4 +80,10 @@ type Event struct {
 	Visitor string // empty for an anonymous visit
 	Name    string
 	At      Time
+}
+
+// Clone returns an Event that does not keep a whole request body in memory for its text.
+func (e Event) Clone() Event {
+	e.Visitor, e.Name = strings.Clone(e.Visitor), strings.Clone(e.Name)
+	return e
 }

@@ -69,6 +69,9 @@ func Exists(path string) bool {
 // ID names the journal, for as long as its folder lives.
 func (d *Dir) ID() string { return d.identity.Journal }
 
+// Database is the id of the database that the journal is for.
+func (d *Dir) Database() string { return d.identity.Database }
+
 // Read returns the records of a segment, joined.
 func (d *Dir) Read(segment int64) ([]byte, error) {
 	c, err := d.parse(segment)

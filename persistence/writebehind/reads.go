@@ -87,9 +87,9 @@ func mergedEntries(ctx context.Context, snap *persistence.Snapshot, d *persisten
 
 // Stats reads a space's totals, leaving Allowance to its actor. today holds the edges of one bucket,
 // and entries older than horizon have expired.
-func (l *Log) Stats(ctx context.Context, key visit.SpaceKey, today [2]visit.Time, horizon visit.Time) (stats visit.Stats, err error) {
+func (l *Log) Stats(ctx context.Context, key visit.SpaceKey, today []visit.Time, horizon visit.Time) (stats visit.Stats, err error) {
 	err = l.readMerged(ctx, key, func(snap *persistence.Snapshot, d *persistence.Delta) error {
-		visits, err := mergedCounts(ctx, snap, d, today[:])
+		visits, err := mergedCounts(ctx, snap, d, today)
 		if err != nil {
 			return err
 		}

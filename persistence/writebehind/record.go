@@ -67,7 +67,9 @@ func (r *Record) appendTo(b []byte) []byte {
 	return b
 }
 
-func appendNumber[N ~int64](b []byte, n N) []byte { return binary.LittleEndian.AppendUint64(b, uint64(n)) }
+func appendNumber[N ~int64](b []byte, n N) []byte {
+	return binary.LittleEndian.AppendUint64(b, uint64(n))
+}
 
 func appendText(b []byte, text string) []byte {
 	return append(binary.LittleEndian.AppendUint16(b, uint16(len(text))), text...)

@@ -1,0 +1,138 @@
+package actors
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"footprints/internal/visit"
+	"footprints/persistence"
+)
+
+// quota is this node's even share of the partitions. The longest running members take the odd
+// ones, so a join or a leave moves no more than it must.
+func (k *keeper) quota() int {
+	if k.me.State != persistence.Serving {
+		return 0
+	}
+	if k.lone {
+		return visit.Partitions
+	}
+	serving := slices.DeleteFunc(slices.Clone(k.next.view.Members), func(m persistence.Member) bool {
+		return !m.Live || m.State != persistence.Serving
+	})
+	place := slices.IndexFunc(serving, func(m persistence.Member) bool { return m.Run == k.me.Run })
+	if place < 0 {
+		return 0
+	}
+	return (visit.Partitions + len(serving) - 1 - place) / len(serving)
+}
+
+// canTake reports whether the node is short of its quota while some partition has no owner.
+func (k *keeper) canTake() bool {
+	return k.count() < k.quota() && slices.ContainsFunc(k.next.view.Leases[:], func(l persistence.Lease) bool { return !l.Live })
+}
+
+func (k *keeper) inState(state holdingState) (partitions []int) {
+	for p, h := range k.held {
+		if h.epoch != 0 && h.state == state {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
+}
+
+// surplus lists the partitions that the node admits calls to beyond its quota.
+func (k *keeper) surplus() []int {
+	open := k.inState(admitting)
+	return open[min(k.quota(), len(open)):]
+}
+
+// beginHandover starts one if there is a surplus. It runs: flush, so that little is left; stop admitting;
+// flush the rest; release. Flushes run beside the keeper, which must go on renewing.
+func (k *keeper) beginHandover() {
+	if k.handingOver || k.next.down || k.ended || len(k.surplus()) == 0 {
+		return
+	}
+	k.handingOver = true
+	k.afterFlush(func(err error) {
+		if err != nil {
+			k.handingOver = false
+			return
+		}
+		k.stopAdmitting(k.surplus())
+		k.afterFlush(k.finishHandover)
+	})
+}
+
+func (k *keeper) afterFlush(then func(error)) {
+	k.node.background.Go(func() {
+		err := k.node.log.Flush(k.node.life)
+		k.do(func() { then(err) })
+	})
+}
+
+func (k *keeper) stopAdmitting(partitions []int) {
+	for _, p := range partitions {
+		k.held[p].state = draining
+	}
+	k.publish()
+	for _, p := range partitions {
+		k.node.partitions[p].do((*partition).close)
+	}
+}
+
+// finishHandover releases what was flushed. After a failed flush the node serves on, and tries again later.
+func (k *keeper) finishHandover(err error) {
+	k.handingOver = false
+	for _, p := range k.inState(draining) {
+		if err == nil {
+			k.held[p].state = releasing
+		} else if !k.ended {
+			k.held[p].state = admitting
+			k.node.partitions[p].do((*partition).open)
+		}
+	}
+}
+
+// leave returns once the node admits no more calls. In a cluster it hands over first, if it can.
+func (k *keeper) leave(ctx context.Context) {
+	if !k.lone {
+		k.do(func() { k.me.State = persistence.Leaving })
+		k.awaitSuccessors(ctx)
+	}
+	done := make(chan struct{})
+	k.do(func() {
+		defer close(done)
+		k.me.State, k.ended = persistence.Leaving, true
+		k.stopAdmitting(k.inState(admitting))
+	})
+	<-done
+}
+
+// awaitSuccessors waits until the leases are released and every other member has seen that.
+// Until then a peer may still send calls here, and has to be told to send them elsewhere.
+func (k *keeper) awaitSuccessors(ctx context.Context) {
+	n := k.node
+	var released time.Time // by Postgres's clock
+	for r := n.routes.Load(); !r.down && !k.supplanted() && !n.log.Backlog().Failing; r = n.routes.Load() {
+		if released.IsZero() && !slices.ContainsFunc(r.view.Leases[:], func(l persistence.Lease) bool { return l.Run == k.me.Run }) {
+			for _, m := range r.view.Members {
+				if m.Run == k.me.Run && m.State == persistence.Leaving {
+					released = m.RenewedAt
+				}
+			}
+		}
+		unaware := func(m persistence.Member) bool { return m.Live && m.Run != k.me.Run && !m.RenewedAt.After(released) }
+		if !released.IsZero() && !slices.ContainsFunc(r.view.Members, unaware) {
+			time.Sleep(n.config.Lease / 30) // for calls that are already on their way
+			return
+		}
+		n.Wake()
+		select {
+		case <-r.replaced:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

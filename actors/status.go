@@ -1,0 +1,67 @@
+package actors
+
+import (
+	"sync/atomic"
+	"time"
+
+	"footprints/persistence"
+	"footprints/persistence/writebehind"
+)
+
+type counters struct {
+	spaces, spaceBytes     atomic.Int64
+	activations, evictions atomic.Int64
+}
+
+// Status describes a node, and the cluster as of its latest renewal.
+type Status struct {
+	Journal    string // the node's lasting id
+	Clustered  bool
+	Ready      bool
+	PostgresUp bool
+	RestoredAt time.Time // when the database was found to have gone back in time, if it was
+
+	Spaces, SpaceBytes, MaxSpaceBytes int64
+	Activations, Evictions            int64
+	Backlog                           writebehind.Backlog
+
+	Members []Member
+	// Unclean lists the nodes that are gone and did not stop cleanly. Their journals may hold visits.
+	Unclean []Member
+	Unowned int // partitions
+}
+
+// Member is a node and the partitions that it holds.
+type Member struct {
+	persistence.Member
+	Partitions []int
+}
+
+// Ready reports whether the node can serve.
+func (n *Node) Ready() bool { return n.routes.Load().valid() }
+
+// Status needs nothing from Postgres.
+func (n *Node) Status() Status {
+	r := n.routes.Load()
+	s := Status{
+		Journal: n.config.Journal.ID(), Clustered: n.config.Peers != nil, Ready: r.valid(), PostgresUp: !r.down, RestoredAt: r.restoredAt,
+		Spaces: n.counters.spaces.Load(), SpaceBytes: n.counters.spaceBytes.Load(), MaxSpaceBytes: n.config.MaxSpaceBytes,
+		Activations: n.counters.activations.Load(), Evictions: n.counters.evictions.Load(), Backlog: n.log.Backlog(),
+	}
+	held := map[string][]int{}
+	for p, lease := range r.view.Leases {
+		if lease.Live {
+			held[lease.Run] = append(held[lease.Run], p)
+		} else {
+			s.Unowned++
+		}
+	}
+	for _, m := range r.view.Members {
+		if m.Live {
+			s.Members = append(s.Members, Member{m, held[m.Run]})
+		} else {
+			s.Unclean = append(s.Unclean, Member{Member: m})
+		}
+	}
+	return s
+}

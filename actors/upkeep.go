@@ -1,0 +1,91 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"footprints/internal/visit"
+	"footprints/persistence/journal"
+	"footprints/persistence/writebehind"
+)
+
+func (n *Node) flushRegularly() {
+	ticker := time.NewTicker(n.config.FlushInterval)
+	defer ticker.Stop()
+	for failing := false; ; {
+		crowded := n.log.Crowded()
+		if failing {
+			crowded = nil // or a full journal would retry without a pause
+		}
+		select {
+		case <-n.life.Done():
+			return
+		case <-ticker.C:
+		case <-crowded:
+		}
+		err := n.upkeep(n.life)
+		switch {
+		case n.life.Err() != nil:
+		case err != nil && !failing:
+			n.config.Logger.Error("a flush failed; visits wait in the journal, and it will be tried again", "error", err)
+		case err == nil && failing:
+			n.config.Logger.Info("flushes are working again")
+		}
+		failing = err != nil
+	}
+}
+
+// upkeep flushes, then spends part of the time until the next flush deleting what has expired.
+func (n *Node) upkeep(ctx context.Context) error {
+	// Taken before the flush, so that a visit accepted while its entry still counted finds that entry.
+	horizon := n.horizon(n.Now())
+	if err := n.log.Flush(ctx); err != nil {
+		return err
+	}
+	var owned []visit.Partition
+	for p, local := range n.routes.Load().local {
+		if local {
+			owned = append(owned, visit.Partition(p))
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	store := n.config.Store
+	return errors.Join(
+		n.repeat(func() (bool, error) { return store.DeleteExpiredRetries(ctx, n.Steady()) }),
+		n.repeat(func() (bool, error) {
+			if horizon == 0 {
+				return false, nil
+			}
+			return store.DeleteExpiredEntries(ctx, owned, horizon)
+		}),
+		n.feed.Prune(ctx),
+	)
+}
+
+func (n *Node) repeat(step func() (more bool, err error)) error {
+	until := time.Now().Add(min(n.config.FlushInterval/3, 10*time.Second))
+	for {
+		if more, err := step(); err != nil || !more || time.Now().After(until) {
+			return err
+		}
+	}
+}
+
+var (
+	errJournalFull = visit.Errorf(visit.Unavailable, "%s", writebehind.ErrFull)
+	errDiskFull    = visit.Errorf(visit.Unavailable, "the journal's disk is full or failing")
+)
+
+// refusalByJournal explains why the journal did not take a record.
+func (n *Node) refusalByJournal(err error) error {
+	n.complain.Do(func() { n.config.Logger.Error("the journal is refusing visits", "error", err) })
+	switch {
+	case errors.Is(err, writebehind.ErrFull):
+		return errJournalFull
+	case errors.Is(err, journal.ErrStalled):
+		return errDisk
+	}
+	return errDiskFull
+}
