@@ -128,7 +128,7 @@ func (n *Node) findForgottenCutoffs(b *batch) error {
 	}
 	var entries []persistence.Scope
 	for i := range b.call.Visits {
-		if v := &b.call.Visits[i]; v.At != 0 && v.At <= forgotten {
+		if v := &b.call.Visits[i]; v.At > 0 && v.At <= forgotten {
 			entries = append(entries, persistence.Scope{Space: visit.KeyOfSpace(v.Space), Visitor: visit.KeyOfVisitor(v.Visitor)})
 		}
 	}

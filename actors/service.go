@@ -15,13 +15,12 @@ func (n *Node) newCall(op Op, space string) *Call {
 	return &Call{Op: op, Deadline: time.Now().Add(n.config.RequestTimeout), Query: visit.PageQuery{Space: space}}
 }
 
-// Record gives each visit its result. Visits to one space apply in order. A backfill skips the limiters.
+// Record decides each visit whose result is Undecided. Visits to one space apply in order. A backfill skips the limiters.
 func (n *Node) Record(visits []visit.Visit, results []visit.Result, backfill bool) {
 	call := n.newCall(OpRecord, "")
 	call.Visits, call.Results, call.Backfill = visits, results, backfill
-	clear(results)
 	for i := range visits {
-		if visits[i].Visitor == visits[i].Space {
+		if results[i].Outcome == visit.Undecided && visits[i].Visitor == visits[i].Space {
 			results[i].Outcome = visit.Self
 		}
 	}

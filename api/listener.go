@@ -1,0 +1,88 @@
+package api
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// HTTPServer returns a server that no slow or silent client can hold for long.
+func HTTPServer(handler http.Handler, requestTimeout time.Duration, logger *slog.Logger) *http.Server {
+	const readTimeout = 30 * time.Second
+	return &http.Server{
+		Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTimeout, IdleTimeout: 2 * time.Minute,
+		WriteTimeout: 2 * (readTimeout + requestTimeout),
+	}
+}
+
+// Listen opens a port that holds at most maxConnections. When it is full, those that have gone
+// longest without an answer are closed, so that idle and slow clients cannot keep others out.
+func Listen(address string, maxConnections int) (net.Listener, error) {
+	inner, err := net.Listen("tcp", address) //nolint:noctx // nothing here waits
+	if err != nil {
+		return nil, err
+	}
+	return &listener{TCPListener: inner.(*net.TCPListener), most: maxConnections, open: map[*connection]int64{}}, nil
+}
+
+type listener struct {
+	*net.TCPListener
+	most     int
+	accepted atomic.Int64 // serves as the clock
+
+	mu   sync.Mutex
+	open map[*connection]int64 // to its usedAt, as of the last search for the stalest
+}
+
+type connection struct {
+	*net.TCPConn
+	listener *listener
+	usedAt   atomic.Int64
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	inner, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{TCPConn: inner, listener: l}
+	c.usedAt.Store(l.accepted.Add(1))
+	for _, stale := range l.add(c) {
+		_ = stale.Close()
+	}
+	return c, nil
+}
+
+// add returns the connections that must go. It picks many at once, so that the search is rare.
+func (l *listener) add(newcomer *connection) (stale []*connection) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.open) >= l.most {
+		for c := range l.open {
+			l.open[c] = c.usedAt.Load()
+		}
+		stale = slices.SortedFunc(maps.Keys(l.open), func(a, b *connection) int { return cmp.Compare(l.open[a], l.open[b]) })
+		stale = stale[:len(stale)/16+1]
+	}
+	l.open[newcomer] = 0
+	return stale
+}
+
+func (c *connection) Write(b []byte) (int, error) {
+	c.usedAt.Store(c.listener.accepted.Load())
+	return c.TCPConn.Write(b)
+}
+
+func (c *connection) Close() error {
+	c.listener.mu.Lock()
+	delete(c.listener.open, c)
+	c.listener.mu.Unlock()
+	return c.TCPConn.Close()
+}

@@ -1,0 +1,114 @@
+// Package api is the HTTP interface: routes, keys, JSON and errors.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/go-chi/chi/v5"
+
+	"footprints/actors"
+	"footprints/internal/visit"
+)
+
+// Config sets up a Server.
+type Config struct {
+	Node    *actors.Node
+	Keys    Keys
+	Logger  *slog.Logger
+	Version string
+	// MaxWorkBytes bounds the memory of the requests in flight.
+	MaxWorkBytes int64
+}
+
+// Server answers every route.
+type Server struct {
+	Config
+	router  *chi.Mux
+	gate    gate
+	metrics *metrics
+
+	workBytes  atomic.Int64
+	streams    atomic.Int32
+	leaving    atomic.Bool
+	streaming  context.Context // ends when streams must
+	endStreams context.CancelFunc
+}
+
+// New makes a Server for a node.
+func New(config Config) *Server {
+	s := &Server{Config: config, router: chi.NewRouter(), gate: newGate(config.Keys), metrics: newMetrics(config.Node)}
+	s.streaming, s.endStreams = context.WithCancel(context.Background())
+
+	s.route("POST", "/spaces/{id}/visits", mayRecord, s.recordVisit)
+	s.route("POST", "/visits", mayRecord, s.recordBatch)
+
+	s.route("GET", "/spaces/{id}/visitors", mayRead, s.listVisitors, "limit", "cursor", "since", "include", "tz")
+	s.route("GET", "/spaces/{id}/stats", mayRead, s.showStats, "tz")
+	s.route("GET", "/spaces/{id}/counts", mayRead, s.showCounts, "from", "to", "step", "tz")
+	s.route("GET", "/spaces/{id}/blocks", mayRead, s.listBlocks, "limit", "cursor")
+	s.route("GET", "/spaces/{id}/events", mayRead, s.streamEvents)
+	s.route("GET", "/visitors/{id}/spaces", mayRead, s.listSpacesVisited, "limit", "cursor")
+	s.route("GET", "/visitors/{id}/export", mayRead, s.exportPerson)
+
+	s.route("PUT", "/spaces/{id}/seen", mayChange, s.markSeen)
+	s.route("DELETE", "/spaces/{id}/visitors/{visitor}", mayChange, changeEntry(s.Node.Remove))
+	s.route("PUT", "/spaces/{id}/blocks/{visitor}", mayChange, changeEntry(s.Node.Block))
+	s.route("DELETE", "/spaces/{id}/blocks/{visitor}", mayChange, changeEntry(s.Node.Unblock))
+	s.route("DELETE", "/visitors/{id}", mayChange, s.eraseVisitor)
+	s.route("DELETE", "/spaces/{id}", mayChange, s.eraseSpace)
+
+	s.operatingRoute("/healthz", needsNoKey, showAlive)
+	s.operatingRoute("/readyz", needsNoKey, s.showReady)
+	s.operatingRoute("/status", mayRead, s.showStatus)
+	s.operatingRoute("/metrics", mayRead, serveWith(s.Metrics()))
+
+	s.router.NotFound(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: refuseRoute}))
+	s.router.MethodNotAllowed(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: s.refuseMethod}))
+	return s
+}
+
+// route adds a route that takes the named query parameters and no others.
+func (s *Server) route(method, pattern string, needs permission, run func(*exchange) error, parameters ...string) {
+	s.router.Method(method, pattern, s.handle(&endpoint{method: method, pattern: pattern, needs: needs, run: run, parameters: parameters}))
+}
+
+// operatingRoute adds a page that is answered even under overload, and ignores any query.
+func (s *Server) operatingRoute(pattern string, needs permission, run func(*exchange) error) {
+	handler := s.handle(&endpoint{method: "GET", pattern: pattern, needs: needs, run: run, unbounded: true})
+	s.router.Get(pattern, handler)
+	s.router.Head(pattern, handler)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
+
+// BeginLeaving fails readiness, ends the event streams and asks clients to reconnect elsewhere. Requests are still served.
+func (s *Server) BeginLeaving() {
+	s.leaving.Store(true)
+	s.endStreams()
+}
+
+func serveWith(handler http.Handler) func(*exchange) error {
+	return func(x *exchange) error {
+		handler.ServeHTTP(x.w, x.r)
+		return nil
+	}
+}
+
+func refuseRoute(*exchange) error {
+	return visit.Errorf(visit.NotFound, "there is no such route; /openapi.json lists them, and a / in an id is written %%2F")
+}
+
+func (s *Server) refuseMethod(x *exchange) error {
+	for _, method := range []string{"GET", "HEAD", "POST", "PUT", "DELETE"} {
+		if s.router.Match(chi.NewRouteContext(), method, x.r.URL.EscapedPath()) {
+			x.w.Header().Add("Allow", method)
+		}
+	}
+	if x.w.Header().Get("Allow") == "" {
+		return refuseRoute(x)
+	}
+	return visit.Errorf(visit.MethodNotAllowed, "this route does not take %.20s; the Allow header lists what it does take", x.r.Method)
+}

@@ -1,0 +1,91 @@
+package api
+
+import (
+	"net/http"
+
+	"footprints/actors"
+	"footprints/internal/visit"
+)
+
+type statusAnswer struct {
+	Node struct {
+		ID      string `json:"id"`
+		Version string `json:"version"`
+		Ready   bool   `json:"ready"`
+	} `json:"node"`
+	Database struct {
+		Up         bool  `json:"up"`
+		RestoredAt int64 `json:"restore_noticed_at,omitzero"`
+	} `json:"database"`
+	Spaces struct {
+		Active   int64 `json:"active"`
+		Bytes    int64 `json:"bytes"`
+		MaxBytes int64 `json:"max_bytes"`
+	} `json:"spaces"`
+	Journal struct {
+		Bytes    int64   `json:"unflushed_bytes"`
+		MaxBytes int64   `json:"max_bytes"`
+		Oldest   float64 `json:"oldest_unflushed_seconds"`
+		Failing  bool    `json:"flush_failing"`
+	} `json:"journal"`
+	Cluster struct {
+		Enabled bool           `json:"enabled"`
+		Members []memberAnswer `json:"members"`
+		Unclean []memberAnswer `json:"unclean_journals"`
+		Unowned int            `json:"unowned_partitions"`
+	} `json:"cluster"`
+}
+
+type memberAnswer struct {
+	ID         string `json:"id"`
+	Address    string `json:"address,omitempty"`
+	State      string `json:"state"`
+	StartedAt  int64  `json:"started_at"`
+	RenewedAt  int64  `json:"renewed_at"`
+	Partitions []int  `json:"partitions"`
+}
+
+func showAlive(x *exchange) error {
+	x.out = append(x.out, `{"status":"ok"}`...)
+	return x.send(http.StatusOK)
+}
+
+func (s *Server) showReady(x *exchange) error {
+	switch {
+	case s.leaving.Load():
+		return visit.Errorf(visit.Unavailable, "the node is shutting down")
+	case !s.Node.Ready():
+		return visit.Errorf(visit.Unavailable, "the node cannot renew its leases")
+	}
+	return showAlive(x)
+}
+
+func (s *Server) showStatus(x *exchange) error {
+	status := s.Node.Status()
+	var a statusAnswer
+	a.Node.ID, a.Node.Version, a.Node.Ready = status.Journal, s.Version, status.Ready && !s.leaving.Load()
+	a.Database.Up = status.PostgresUp
+	if !status.RestoredAt.IsZero() {
+		a.Database.RestoredAt = status.RestoredAt.UnixMilli()
+	}
+	a.Spaces.Active, a.Spaces.Bytes, a.Spaces.MaxBytes = status.Spaces, status.SpaceBytes, status.MaxSpaceBytes
+	backlog := status.Backlog
+	a.Journal.Bytes, a.Journal.MaxBytes, a.Journal.Oldest, a.Journal.Failing = backlog.Bytes, backlog.MaxBytes, backlog.Age.Seconds(), backlog.Failing
+	a.Cluster.Enabled, a.Cluster.Unowned = status.Clustered, status.Unowned
+	a.Cluster.Members, a.Cluster.Unclean = describeMembers(status.Members), describeMembers(status.Unclean)
+	return x.sendValue(http.StatusOK, &a)
+}
+
+func describeMembers(members []actors.Member) []memberAnswer {
+	answers := make([]memberAnswer, len(members))
+	for i, m := range members {
+		answers[i] = memberAnswer{
+			ID: m.Journal, Address: m.Address, State: string(m.State), Partitions: m.Partitions,
+			StartedAt: m.StartedAt.UnixMilli(), RenewedAt: m.RenewedAt.UnixMilli(),
+		}
+		if !m.Live {
+			answers[i].State = "gone"
+		}
+	}
+	return answers
+}

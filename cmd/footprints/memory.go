@@ -1,0 +1,50 @@
+package main
+
+import (
+	"os"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// budget divides --max-memory. What is left over is the garbage collector's room to work in.
+type budget struct {
+	spaces, journal, work int64
+	connections           int
+}
+
+// limitMemory tells the runtime of the limit, unless Go's own variables do, and shares it out.
+func limitMemory(limit int64) budget {
+	if limit == 0 {
+		limit = defaultMemory()
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
+	const connectionBytes = 24 << 10
+	b := budget{
+		spaces: limit * 45 / 100, journal: min(limit/8, 1<<30), work: min(max(limit/16, 8<<20), 64<<20),
+		connections: int(min(max(limit/6/connectionBytes, 256), 100_000)),
+	}
+	// Clients must never take the descriptors that the journal and Postgres need.
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
+		b.connections = int(min(uint64(b.connections), files.Cur*3/4))
+	}
+	return b
+}
+
+// defaultMemory leaves more of a whole machine than of a container, since Postgres may share it.
+func defaultMemory() int64 {
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		return int64(limit / 4 * 3)
+	}
+	if total, err := memlimit.FromSystem(); err == nil {
+		return int64(total / 2)
+	}
+	return 1 << 30
+}

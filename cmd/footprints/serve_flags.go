@@ -1,0 +1,121 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"footprints/api"
+)
+
+type serveCommand struct {
+	Listen         string   `default:"127.0.0.1:8080" group:"HTTP" help:"Address of the API. Any but loopback needs a key."`
+	TLSCert        string   `name:"tls-cert" placeholder:"FILE" group:"HTTP" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSKey         string   `name:"tls-key" placeholder:"FILE" group:"HTTP" help:"Its PEM private key."`
+	RequestTimeout duration `default:"5s" group:"HTTP" help:"How long a request may wait for Postgres, the disk or another node."`
+	ShutdownDelay  duration `default:"0s" group:"HTTP" help:"How long to serve on, not ready, after SIGTERM."`
+	MetricsListen  string   `placeholder:"ADDRESS" group:"HTTP" help:"Also serve /metrics here, with no key."`
+	DebugListen    string   `placeholder:"ADDRESS" group:"HTTP" help:"Serve Go's profiler on this loopback address."`
+
+	APIKey        []string `name:"api-key" placeholder:"KEY" group:"Keys" help:"A bearer key that may do everything. Repeat it, or use commas, to rotate."`
+	ReadKey       []string `placeholder:"KEY" group:"Keys" help:"A key that may only GET."`
+	RecordKey     []string `placeholder:"KEY" group:"Keys" help:"A key that may only post visits."`
+	APIKeyFile    string   `name:"api-key-file" placeholder:"FILE" group:"Keys" help:"Read API keys from a file, one a line."`
+	ReadKeyFile   string   `placeholder:"FILE" group:"Keys" help:"Read read keys from a file."`
+	RecordKeyFile string   `placeholder:"FILE" group:"Keys" help:"Read record keys from a file."`
+
+	databaseFlags
+	NoMigrate     bool     `group:"Data" help:"Refuse to start on pending migrations, instead of applying them."`
+	FlushInterval duration `default:"5s" group:"Data" help:"How often accepted visits go to Postgres."`
+	Retention     duration `placeholder:"90d" group:"Data" help:"Hide and delete entries older than this. Default: keep everything."`
+	DedupeWindow  duration `default:"10m" group:"Data" help:"How long a visit_id is remembered."`
+
+	SpaceLimit   int      `default:"6000" group:"Limits" help:"Visits that a space accepts in any window. 0 turns it off."`
+	VisitorLimit int      `default:"60" group:"Limits" help:"Visits that one visitor makes to one space in any window. 0 turns it off."`
+	LimitWindow  duration `default:"60s" group:"Limits" help:"The window of both limits."`
+	LimitBuckets int      `default:"10" group:"Limits" help:"Sub-windows in the window. A refusal lasts at most one longer than it must."`
+	IdleTimeout  duration `default:"15m" group:"Limits" help:"An idle space leaves memory after this."`
+	MaxMemory    byteSize `placeholder:"512MiB" group:"Limits" help:"Near this, the least recently used spaces leave memory. Default: from the cgroup or the machine."`
+
+	ClusterListen     string   `placeholder:"ADDRESS" group:"Cluster" help:"Address for the other nodes. Without it the node runs alone."`
+	ClusterAdvertise  string   `placeholder:"ADDRESS" group:"Cluster" help:"Address by which they reach this one. Default: --cluster-listen."`
+	ClusterSecret     string   `placeholder:"SECRET" group:"Cluster" help:"Shared by all nodes; at least 16 bytes."`
+	ClusterSecretFile string   `placeholder:"FILE" group:"Cluster" help:"Read --cluster-secret from a file."`
+	Lease             duration `default:"6s" group:"Cluster" help:"How long a silent node keeps its partitions."`
+}
+
+func (c *serveCommand) check() error {
+	const mostVisits = 1<<31 - 1
+	for _, rule := range []struct {
+		broken  bool
+		message string
+	}{
+		{c.FlushInterval.Duration < 10*time.Millisecond, "--flush-interval must be at least 10ms"},
+		{c.RequestTimeout.Duration < 100*time.Millisecond, "--request-timeout must be at least 100ms"},
+		{c.Lease.Duration < 500*time.Millisecond, "--lease must be at least 500ms"},
+		{c.IdleTimeout.Duration == 0, "--idle-timeout must be above zero"},
+		{c.DedupeWindow.Duration == 0, "--dedupe-window must be above zero"},
+		{c.LimitWindow.Duration < 10*time.Millisecond || c.LimitWindow.Hours() > 366*24, "--limit-window must be from 10ms to 366d"},
+		{c.LimitBuckets < 1 || c.LimitBuckets > 1000, "--limit-buckets must be from 1 to 1000"},
+		{c.SpaceLimit < 0 || c.SpaceLimit > mostVisits, "--space-limit must be from 0 to 2147483647"},
+		{c.VisitorLimit < 0 || c.VisitorLimit > mostVisits, "--visitor-limit must be from 0 to 2147483647"},
+		{c.MaxMemory != 0 && c.MaxMemory < 32<<20, "--max-memory must be at least 32MiB"},
+		{(c.TLSCert == "") != (c.TLSKey == ""), "--tls-cert and --tls-key go together"},
+		{c.DebugListen != "" && !api.IsLoopback(c.DebugListen), "--debug-listen must be a loopback address, since the profiler has no key"},
+	} {
+		if rule.broken {
+			return errors.New(rule.message)
+		}
+	}
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("--listen must be HOST:PORT: %w", err)
+	}
+	return nil
+}
+
+func (c *serveCommand) keys() (keys api.Keys, err error) {
+	flagOf := map[string]string{}
+	for _, kind := range []struct {
+		flag, file string
+		given      []string
+		into       *[]string
+	}{
+		{"api-key", c.APIKeyFile, c.APIKey, &keys.Full},
+		{"read-key", c.ReadKeyFile, c.ReadKey, &keys.Read},
+		{"record-key", c.RecordKeyFile, c.RecordKey, &keys.Record},
+	} {
+		list, err := readSecrets(kind.flag, kind.file, kind.given...)
+		if err != nil {
+			return keys, err
+		}
+		for _, key := range list {
+			key = strings.TrimSpace(key)
+			if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+				return keys, fmt.Errorf("--%s must be printable ASCII without spaces, and not empty", kind.flag)
+			}
+			if other := flagOf[key]; other != "" && other != kind.flag {
+				return keys, fmt.Errorf("--%s and --%s share a key, which would give it the rights of both", other, kind.flag)
+			}
+			flagOf[key], *kind.into = kind.flag, append(*kind.into, key)
+		}
+	}
+	if !keys.Any() && !api.IsLoopback(c.Listen) {
+		return keys, fmt.Errorf("--listen %s can be reached from other machines, so it needs --api-key", c.Listen)
+	}
+	return keys, nil
+}
+
+// tlsConfig is nil for plain HTTP.
+func (c *serveCommand) tlsConfig() (config *tls.Config, err error) {
+	if c.TLSCert != "" {
+		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		config = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	}
+	return config, nil
+}
