@@ -1,0 +1,10 @@
+package actors
+
+import (
+	"os"
+	"testing"
+
+	"footprints/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
