@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -48,7 +49,7 @@ func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, 
 		return err
 	}
 	if !into.time("serve, until it listens", s, 1, func() error { return live.Serve(ctx, live.Servers[0]) }) {
-		return into.err
+		return errors.New("the server did not start again")
 	}
 	return b.timeRecovery(ctx, s, into)
 }

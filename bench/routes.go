@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -54,7 +55,7 @@ func (b *bench) routes(ctx context.Context) error {
 				return err
 			}
 		}
-		return routes.err
+		return nil
 	})
 	rows := report.Count(small.visitors + large.visitors + others*otherVisitors)
 	b.print(fmt.Sprintf("Milliseconds for a lone request, on spaces of %d and %s visitors in a table of %s rows. "+
@@ -62,10 +63,7 @@ func (b *bench) routes(ctx context.Context) error {
 		small.visitors, report.Count(large.visitors), rows, report.Count(1+min(others, travelled))), &routes.Table)
 	b.print(fmt.Sprintf("Milliseconds for a command, on a database of %d and of %s rows. The CSV files have %d and %s rows, the journals %d and %s visits.",
 		small.visitors, rows, small.visitors, report.Count(large.visitors), small.unflushed(), report.Count(large.unflushed())), &commands.Table)
-	if err != nil {
-		return err
-	}
-	return commands.err
+	return errors.Join(err, routes.err, commands.err)
 }
 
 func fillLarge(ctx context.Context, s *stack.Stack, large subject, others int) error {
@@ -178,7 +176,7 @@ func otherRoutes(s subject) []route {
 		{"Batch of 100", samples, func(_ int, r *load.Request) {
 			r.Batch(batchSize, false, func(b []byte, i int) []byte { return s.visit(i).Item(b) })
 		}},
-		change("Seen", http.MethodPut, func(int) string { return space + "/seen" }),
+		change("Seen", http.MethodPut, func(int) string { return space + "/seen" }).once(), // again, it would have nothing to mark
 		change("Remove an entry", http.MethodDelete, visitor(space+"/visitors/", samples, "")),
 		change("Block", http.MethodPut, visitor(space+"/blocks/", 2*samples, "")),
 		get("List blocks", space+"/blocks"),

@@ -44,16 +44,16 @@ func oneBatch(t *load.Traffic, r *load.Request) {
 func (o *options) allWorkloads() []workload {
 	usual, tail := dataset{10_000, 25}, dataset{o.size(1_000_000), 2}
 	return []workload{
-		{name: "visit", title: "One visit a request", dataset: usual, exponent: 1, requests: o.length(300_000), next: oneVisit},
+		{name: "visit", title: "One visit a request", dataset: usual, exponent: 1, requests: o.length(350_000), next: oneVisit},
 		{name: "hot", title: "One hot space", dataset: dataset{1, 100}, requests: o.length(300_000), next: oneVisit},
 		{
 			name: "read", title: "Read 20 visitors", dataset: usual, exponent: 1, requests: o.length(120_000),
 			next: func(t *load.Traffic, r *load.Request) { r.Read(t.Space(), pageSize) },
 		},
-		{name: "batch", title: "Visit in a batch of 100", dataset: usual, exponent: 1, requests: o.length(10_000), next: oneBatch},
+		{name: "batch", title: "Visit in a batch of 100", dataset: usual, exponent: 1, requests: o.length(25_000), next: oneBatch},
 		{
 			name: "longtail", title: "Long tail of " + report.Count(tail.spaces) + " spaces",
-			dataset: tail, exponent: 0.6, cold: true, requests: o.length(120_000),
+			dataset: tail, exponent: 0.6, cold: true, requests: o.length(150_000),
 			next: func(t *load.Traffic, r *load.Request) {
 				if t.Chance(0.4) {
 					r.Read(t.Space(), tail.visitorsEach)

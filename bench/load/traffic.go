@@ -28,7 +28,7 @@ type Traffic struct {
 // Each space is taken to have had its first `known` visitors already; Known lists those.
 func NewTraffic(seed uint64, spaces int, exponent float64, known int) *Traffic {
 	t := &Traffic{
-		random:     rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // runs must be repeatable
+		random:     rand.New(rand.NewPCG(seed, 0)),
 		cumulative: make([]float64, spaces),
 		newcomers:  slices.Repeat([]uint32{uint32(known)}, spaces),
 	}

@@ -129,7 +129,7 @@ func TestLimits(t *testing.T) {
 	now := start
 	h := peer.Handler(openRedis(t, openPostgres(t), 3, 2), func() time.Time { return now })
 	for i, step := range []struct {
-		second         time.Duration
+		second         int
 		space, visitor string
 		want           int
 	}{
@@ -144,7 +144,7 @@ func TestLimits(t *testing.T) {
 		{66, "bob", "di", 201},
 		{66, "bob", "flo", 429}, // the visit at 30 s still counts
 	} {
-		now = start.Add(step.second * time.Second)
+		now = start.Add(time.Duration(step.second) * time.Second)
 		if got := send(h, http.MethodPost, "/spaces/"+step.space+"/visits", `{"visitor_id":"`+step.visitor+`"}`).Code; got != step.want {
 			t.Fatalf("step %d %+v: status %d", i, step, got)
 		}

@@ -11,7 +11,7 @@ const partitions = 256
 // awaitSpread waits until every node sees every other with its even share of the partitions.
 func (s *Stack) awaitSpread(ctx context.Context) error {
 	for _, server := range s.Servers {
-		err := server.Await(ctx, "an even spread of the partitions", func() (bool, error) {
+		err := server.await(ctx, "an even spread of the partitions", askEvery, func() (bool, error) {
 			status, err := server.Status(ctx)
 			members, owned := status.Cluster.Members, 0
 			for _, member := range members {

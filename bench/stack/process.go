@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	pollEvery    = 50 * time.Millisecond
+	// Asking a server costs it CPU that is being metered; reading its output does not.
+	askEvery, lookEvery = 100 * time.Millisecond, 2 * time.Millisecond
+
 	pollPatience = 5 * time.Minute
 	stopPatience = 5 * time.Minute
 )
@@ -69,15 +71,15 @@ func (p *Process) explain(err error) error {
 	return fmt.Errorf("%w\nthe output of %s ends:\n%s", err, filepath.Base(p.cmd.Path), text[max(0, len(text)-2000):])
 }
 
-// Await polls until the condition holds or fails, the process exits, or patience runs out.
-func (p *Process) Await(ctx context.Context, what string, holds func() (bool, error)) error {
+// await polls until the condition holds or fails, the process exits, or patience runs out.
+func (p *Process) await(ctx context.Context, what string, every time.Duration, holds func() (bool, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, pollPatience)
 	defer cancel()
 	for {
 		ok, err := holds()
 		if err == nil && !ok {
 			select {
-			case <-time.After(pollEvery):
+			case <-time.After(every):
 				continue
 			case <-ctx.Done():
 				err = ctx.Err()
@@ -94,7 +96,7 @@ func (p *Process) Await(ctx context.Context, what string, holds func() (bool, er
 
 // awaitOutput waits for the line by which a process says that it has started, and kills one that does not.
 func (p *Process) awaitOutput(ctx context.Context, line *regexp.Regexp) (match []string, err error) {
-	err = p.Await(ctx, "the start", func() (bool, error) {
+	err = p.await(ctx, "the start", lookEvery, func() (bool, error) {
 		match = line.FindStringSubmatch(string(p.output()))
 		return match != nil, nil
 	})

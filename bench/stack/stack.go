@@ -151,7 +151,7 @@ func StartRedis(ctx context.Context, dir string) (*Process, error) {
 // Settle waits until every answered write has reached Postgres.
 func (s *Stack) Settle(ctx context.Context) error {
 	for _, server := range s.Servers {
-		err := server.Await(ctx, "the last flush", func() (bool, error) {
+		err := server.await(ctx, "the last flush", askEvery, func() (bool, error) {
 			status, err := server.Status(ctx)
 			return err == nil && *status.Journal.UnflushedBytes == 0, err
 		})

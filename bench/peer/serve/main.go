@@ -8,6 +8,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -16,15 +17,13 @@ import (
 
 const flushInterval = 5 * time.Second
 
-// ballast is never touched. It keeps a peer's small heap from being collected many times a second.
-var ballast []byte
-
 func main() {
 	url := flag.String("database-url", "", "the Postgres to store visits in")
 	socket := flag.String("redis", "", "the Unix socket of Redis")
 	limit := flag.Int("limit", 6000, "visits in a minute, for a space and for a visitor")
 	flag.Parse()
-	ballast = make([]byte, 16<<20)
+	// The ballast is never touched. It keeps a peer's small heap from being collected many times a second.
+	ballast := make([]byte, 16<<20)
 	debug.SetGCPercent(400)
 
 	ctx := context.Background()
@@ -37,7 +36,9 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Printf("The peer is listening on http://%s\n", listener.Addr())
-	log.Fatal(http.Serve(listener, handler)) //nolint:gosec // timeouts would cost the peer CPU, and it serves only the benchmark
+	err = http.Serve(listener, handler) //nolint:gosec // timeouts would cost the peer CPU, and it serves only the benchmark
+	runtime.KeepAlive(ballast)
+	log.Fatal(err)
 }
 
 func open(ctx context.Context, url, socket string, limit int) (http.Handler, error) {
