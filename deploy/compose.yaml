@@ -23,7 +23,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
       interval: 5s
       start_period: 1m
-    stop_grace_period: 1m
+    stop_grace_period: 2m30s
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]

@@ -51,8 +51,8 @@ spec:
       labels:
         app.kubernetes.io/name: footprints
     spec:
-      # The shutdown delay, then the handover and the last flush.
-      terminationGracePeriodSeconds: 90
+      # The shutdown delay, then up to two minutes for the handover and the last flush.
+      terminationGracePeriodSeconds: 150
       automountServiceAccountToken: false
       # Service links would add FOOTPRINTS_* variables that are not settings.
       enableServiceLinks: false
