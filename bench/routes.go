@@ -36,7 +36,7 @@ func (s subject) visitor(nth int) string { return string(load.VisitorID(nil, s.v
 func (b *bench) routes(ctx context.Context) error {
 	small, large := subject{0, 250}, subject{1, b.size(1_000_000)}
 	others := b.size(9_000_000 / otherVisitors)
-	routes, commands := newTimings("Route"), newTimings("Command")
+	routes, calls, commands := newTimings("Route"), newTimings("Call"), newTimings("Command")
 	err := b.with(ctx, stack.Spec{}, func(s *stack.Stack) error {
 		if err := backfill(ctx, s, small.visitors, small.visitors, small.visit); err != nil {
 			return err
@@ -51,6 +51,13 @@ func (b *bench) routes(ctx context.Context) error {
 			return err
 		}
 		for _, subject := range []subject{small, large} {
+			if err := timeClient(ctx, s.Servers[0].Addr, subject, calls); err != nil {
+				return err
+			}
+			// Reads of a space pay for its unflushed visits, and the client has just made thousands.
+			if err := s.Settle(ctx); err != nil {
+				return err
+			}
 			if err := timeRoutes(ctx, s.Servers[0], subject, routes); err != nil {
 				return err
 			}
@@ -61,9 +68,10 @@ func (b *bench) routes(ctx context.Context) error {
 	b.print(fmt.Sprintf("Milliseconds for a lone request, on spaces of %d and %s visitors in a table of %s rows. "+
 		"The small space's visitors have been to 1 space, the large one's to %s.",
 		small.visitors, report.Count(large.visitors), rows, report.Count(1+min(others, travelled))), &routes.Table)
+	b.print("Milliseconds for a call of the Go client, on the same spaces.", &calls.Table)
 	b.print(fmt.Sprintf("Milliseconds for a command, on a database of %d and of %s rows. The CSV files have %d and %s rows, the journals %d and %s visits.",
 		small.visitors, rows, small.visitors, report.Count(large.visitors), small.unflushed(), report.Count(large.unflushed())), &commands.Table)
-	return errors.Join(err, routes.err, commands.err)
+	return errors.Join(err, routes.err, calls.err, commands.err)
 }
 
 func fillLarge(ctx context.Context, s *stack.Stack, large subject, others int) error {
