@@ -31,6 +31,8 @@ type Arrival struct {
 	visit.Entry
 	// Horizon is where retention stood when they came. An entry older than that had expired, deleted or not.
 	Horizon visit.Time
+	// lapsed counts their late visits that Horizon has since passed. Those only count if a stored entry outlived it.
+	lapsed int64
 }
 
 // Onto returns the visitor's entry after the arrival. old is the zero Entry when there was none.
@@ -42,7 +44,7 @@ func (a *Arrival) Onto(old *visit.Entry) visit.Entry {
 	if old.At > a.At {
 		merged = *old
 	}
-	merged.Count = old.Count + a.Count
+	merged.Count = old.Count + a.Count + a.lapsed
 	return merged
 }
 
@@ -59,7 +61,7 @@ func (d *Delta) Count(at visit.Time, visits int64, anonymous bool) {
 func (d *Delta) Arrive(a *Arrival) {
 	if earlier := d.Find(a.Key); earlier != nil {
 		if earlier.At < a.Horizon {
-			earlier.Horizon = a.Horizon
+			earlier.Horizon, earlier.lapsed = a.Horizon, earlier.lapsed+earlier.Count
 		}
 		earlier.Entry = a.Onto(&earlier.Entry)
 		return

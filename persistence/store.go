@@ -83,9 +83,13 @@ func configure(ctx context.Context, config *pgx.ConnConfig) error {
 	return nil
 }
 
+func (s *Store) pools() []*pgxpool.Pool {
+	return []*pgxpool.Pool{s.control, s.bulk, s.removals, s.reads}
+}
+
 // Close drops all connections.
 func (s *Store) Close() {
-	for _, pool := range []*pgxpool.Pool{s.control, s.bulk, s.removals, s.reads} {
+	for _, pool := range s.pools() {
 		pool.Close()
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrInDoubt marks a commit that was sent and not answered: it may or may not have happened.
-var ErrInDoubt = errors.New("the commit was not answered")
+var ErrInDoubt = errors.New("Postgres did not confirm the transaction") //nolint:staticcheck // a proper noun
 
 // Every statement is written for one plan: a loop over index look-ups. Statistics lag far behind
 // a table that grows by a million rows a minute, so the planner is not left to choose. Settings
@@ -88,10 +88,17 @@ func read(ctx context.Context, pool *pgxpool.Pool, fn func(*tx) error) error {
 
 // write runs fn so that each statement sees all that was committed before it, locks waited for included.
 func (s *Store) write(ctx context.Context, pool *pgxpool.Pool, fn func(*tx) error) error {
-	return transact(ctx, pool, "BEGIN ISOLATION LEVEL READ COMMITTED", func(t *tx) error {
+	err := transact(ctx, pool, "BEGIN ISOLATION LEVEL READ COMMITTED", func(t *tx) error {
 		t.queue(writerSettings, s.writer)
 		return fn(t)
 	})
+	// Renewals are the first to notice an outage. No connection from before it should fail a request after it.
+	if err != nil && pool == s.control {
+		for _, pool := range s.pools() {
+			pool.Reset()
+		}
+	}
+	return err
 }
 
 // lock keeps every other writer out of the partitions until the transaction ends.
