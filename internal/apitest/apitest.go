@@ -2,6 +2,7 @@
 package apitest
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -17,7 +18,8 @@ var patient = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxI
 type Client struct {
 	T      testing.TB
 	URL    string
-	Header http.Header // sent with every request; a Host in it is honoured
+	Header http.Header  // sent with every request; a Host in it is honoured
+	HTTP   *http.Client // optional
 }
 
 // New makes a Client for the server at base.
@@ -51,7 +53,7 @@ func (c Client) Try(method, path, body string) (Answer, error) {
 	if c.Header != nil {
 		request.Header, request.Host = c.Header, c.Header.Get("Host")
 	}
-	response, err := patient.Do(request)
+	response, err := cmp.Or(c.HTTP, patient).Do(request)
 	if err != nil {
 		return Answer{}, err
 	}
