@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"footprints/internal/archive"
+	"footprints/internal/importer"
+	"footprints/persistence"
+)
+
+const dryRunNote = "This was a dry run: nothing was written, and the database was not consulted."
+
+// progress is a bar on standard error, if that is a terminal.
+type progress struct{ *progressbar.ProgressBar }
+
+// newProgress makes a spinner when the total is zero, as the size of a pipe is.
+func newProgress(label string, total int64, inBytes bool) progress {
+	if total == 0 {
+		total = -1
+	}
+	return progress{progressbar.NewOptions64(total,
+		progressbar.OptionSetDescription(label), progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+		progressbar.OptionShowBytes(inBytes), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0),
+	)}
+}
+
+// A bar that cannot be drawn, or a file that grows past it, is no reason to stop.
+func (p progress) add(n int) { _ = p.Add(n) }
+func (p progress) close()    { _ = p.Finish() }
+
+func (p progress) Write(read []byte) (int, error) {
+	p.add(len(read))
+	return len(read), nil
+}
+
+func (p progress) interject(line string) {
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		_ = p.Clear()
+	}
+	fmt.Fprintln(os.Stderr, line)
+}
+
+func plural(n int64, noun string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+}
+
+// tally is a line of a summary.
+type tally struct {
+	rows int64
+	fate string
+}
+
+// printReading always prints the first tally, and the others unless they are zero.
+func printReading(reading *importer.Reading, tallies ...tally) {
+	total := reading.Good + reading.Self + reading.Bad
+	fmt.Print("Read ", plural(total, "row"))
+	if reading.Good > 0 {
+		fmt.Printf(", dated %s to %s UTC", reading.Earliest.Std().Format(time.DateTime), reading.Latest.Std().Format(time.DateTime))
+	}
+	fmt.Println(":")
+	for i, t := range append(tallies, tally{reading.Self, "skipped: self visit"}, tally{reading.Bad, "bad"}) {
+		if i == 0 || t.rows > 0 {
+			fmt.Printf("  %*s %s\n", len(humanize.Comma(total)), humanize.Comma(t.rows), t.fate)
+		}
+	}
+	if len(reading.Ignored) > 0 {
+		fmt.Printf("Columns not used: %.64q\n", reading.Ignored)
+	}
+}
+
+func printImport(reading *importer.Reading, counts persistence.ImportCounts) {
+	printReading(reading,
+		tally{counts.Imported, fmt.Sprintf("imported, as %s (%s anonymous)", plural(counts.Visits, "visit"), humanize.Comma(counts.Anonymous))},
+		tally{counts.Repeated, "skipped: imported before"},
+		tally{counts.Blocked, "skipped: blocked"},
+		tally{counts.Erased, "skipped: removed or erased"},
+	)
+}
+
+// printRows shows how rows were understood, so that a wrong column, zone or encoding can be seen.
+func printRows(rows []importer.Row) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "space_id\tvisitor_id\tvisited_at\tvisit_count\tvisitor_name")
+	for _, row := range rows {
+		visitor := strconv.Quote(row.Visitor)
+		if row.Anonymous {
+			visitor = "anonymous"
+		}
+		fmt.Fprintf(table, "%q\t%s\t%s\t%d\t%q\n", row.Space, visitor, row.At.Std().Format(time.RFC3339Nano), row.Count, row.Name)
+	}
+	_ = table.Flush() // as Print would
+}
+
+func describe(c archive.Contents) string {
+	return english.WordSeries([]string{
+		plural(c[persistence.SpaceItem], "space"), plural(c[persistence.VisitorItem], "list entry"),
+		plural(c[persistence.BlockItem], "block"), plural(c[persistence.CutoffItem], "cut-off"),
+	}, "and")
+}
+
+func printRestore(contents archive.Contents, restored archive.Restored) {
+	if restored.Before > 0 && restored.Before == contents.Items() {
+		fmt.Println("This export was restored before; nothing was added.")
+		return
+	}
+	fmt.Printf("Restored %s.\n", describe(contents))
+	if restored.Erased > 0 {
+		fmt.Printf("Left out %s, for removals made in this database.\n", plural(restored.Erased, "line"))
+	}
+}
