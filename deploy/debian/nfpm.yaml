@@ -13,7 +13,7 @@ description: |
   or else runs a private one.
 depends:
   - adduser
-  - init-system-helpers
+  - init-system-helpers (>= 1.54)
 recommends:
   - postgresql (>= 15)
 contents:
