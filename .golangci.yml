@@ -74,7 +74,7 @@ linters:
             - $all
             - "!$test"
             - "!${config-path}/{api,client,bench}/**"
-            - "!${config-path}/internal/{proctest,chaos}/**"
+            - "!${config-path}/internal/{apitest,proctest,chaos}/**"
           deny:
             - { pkg: net/http, desc: HTTP lives in api and client }
             - { pkg: github.com/go-chi/chi, desc: HTTP lives in api and client }

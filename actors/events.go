@@ -116,7 +116,7 @@ func (h *hub) read(key visit.SpaceKey, call *Call) (_ journal.Ticket, published 
 			return 0, nil, errTooManyStreams
 		}
 		if s == nil {
-			s = &stream{end: rand.Uint64()>>1 + 1} //nolint:gosec // it need not be secret
+			s = &stream{end: rand.Uint64()>>1 + 1}
 			put(&h.streams, key, s)
 			h.watched.Add(1)
 		}

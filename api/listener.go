@@ -2,30 +2,17 @@ package api
 
 import (
 	"cmp"
-	"log/slog"
 	"maps"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 )
-
-// HTTPServer returns a server that no slow or silent client can hold for long.
-func HTTPServer(handler http.Handler, requestTimeout time.Duration, logger *slog.Logger) *http.Server {
-	const readTimeout = 30 * time.Second
-	return &http.Server{
-		Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTimeout, IdleTimeout: 2 * time.Minute,
-		WriteTimeout: 2 * (readTimeout + requestTimeout),
-	}
-}
 
 // Listen opens a port that holds at most maxConnections. When it is full, those that have gone
 // longest without an answer are closed, so that idle and slow clients cannot keep others out.
 func Listen(address string, maxConnections int) (net.Listener, error) {
-	inner, err := net.Listen("tcp", address) //nolint:noctx // nothing here waits
+	inner, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}

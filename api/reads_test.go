@@ -156,7 +156,7 @@ func TestAnExportHoldsEverythingUnflushed(t *testing.T) {
 func TestEventsTellOfVisitsAndRemovals(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, nil)
-	request, _ := http.NewRequestWithContext(t.Context(), "GET", s.URL+"/spaces/bob/events", nil)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/spaces/bob/events", nil)
 	response, err := http.DefaultClient.Do(request)
 	must(t, err)
 	defer func() { _ = response.Body.Close() }()

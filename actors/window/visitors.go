@@ -1,6 +1,7 @@
 package window
 
 import (
+	"slices"
 	"time"
 
 	"footprints/internal/visit"
@@ -34,14 +35,14 @@ func (v *Visitors) Wait(visitor visit.VisitorKey, limit int, now time.Duration) 
 		return 0
 	}
 	// There is room once the visitor's limit-th latest visit expires.
-	for i := len(v.slots) - 1; i >= 0; i-- {
-		for _, key := range v.slots[i].visitors {
+	for _, slot := range slices.Backward(v.slots) {
+		for _, key := range slot.visitors {
 			if key == visitor {
 				limit--
 			}
 		}
 		if limit <= 0 {
-			return v.slots[i].expiry - now
+			return slot.expiry - now
 		}
 	}
 	return 0

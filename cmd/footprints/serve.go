@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	_ "net/http/pprof" //nolint:gosec // only --debug-listen serves the default mux
 	"time"
 
 	"footprints/actors"
@@ -26,8 +24,7 @@ type service struct {
 	budget budget
 	keys   api.Keys
 	peers  actors.Peers
-
-	main, metrics, debug net.Listener // the last two may be nil
+	ports  api.Ports
 }
 
 func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
@@ -73,9 +70,9 @@ func (s *service) prepare() (err error) {
 		connections   int
 		into          *net.Listener
 	}{
-		{"listen", s.Listen, s.budget.connections, &s.main},
-		{"metrics-listen", s.MetricsListen, sideConnections, &s.metrics},
-		{"debug-listen", s.DebugListen, sideConnections, &s.debug},
+		{"listen", s.Listen, s.budget.connections, &s.ports.Main},
+		{"metrics-listen", s.MetricsListen, sideConnections, &s.ports.Metrics},
+		{"debug-listen", s.DebugListen, sideConnections, &s.ports.Debug},
 	} {
 		if port.address == "" {
 			continue
@@ -85,7 +82,7 @@ func (s *service) prepare() (err error) {
 		}
 	}
 	if secure != nil {
-		s.main = tls.NewListener(s.main, secure)
+		s.ports.Main = tls.NewListener(s.ports.Main, secure)
 	}
 	return nil
 }
@@ -114,19 +111,7 @@ func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, er
 // serve answers requests until a signal or a failure, and returns once those in flight are answered.
 func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
 	routes := api.New(api.Config{Node: node, Keys: s.keys, Logger: s.logger, Version: currentVersion(), MaxWorkBytes: s.budget.work})
-	failed := make(chan error, 3)
-	start := func(listener net.Listener, handler http.Handler) *http.Server {
-		server := api.HTTPServer(handler, s.RequestTimeout.Duration, s.logger)
-		if listener != nil {
-			go func() { failed <- server.Serve(listener) }()
-		}
-		return server
-	}
-	server := start(s.main, routes)
-	metricsOnly := http.NewServeMux()
-	metricsOnly.Handle("GET /metrics", routes.Metrics())
-	start(s.metrics, metricsOnly)
-	start(s.debug, http.DefaultServeMux)
+	failed, shutdown := routes.Serve(s.ports, s.RequestTimeout.Duration)
 	s.greet()
 
 	delay := time.Duration(0)
@@ -139,16 +124,12 @@ func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
 	s.logger.Info("stopping")
 	routes.BeginLeaving()
 	time.Sleep(delay)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.RequestTimeout.Duration+time.Second)
-	defer cancel()
-	if server.Shutdown(ctx) != nil {
-		_ = server.Close() // on clients that are too slow to send or to read
-	}
+	shutdown()
 	return err
 }
 
 func (s *service) greet() {
-	address := s.main.Addr().(*net.TCPAddr)
+	address := s.ports.Main.Addr().(*net.TCPAddr)
 	scheme, authorization := "http://", ""
 	if s.TLSCert != "" {
 		scheme = "https://"

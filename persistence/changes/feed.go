@@ -106,7 +106,7 @@ func (f *Feed) fetch(ctx context.Context, base func(known *persistence.ChangeLis
 		return err
 	}
 	fresh := list.Changes
-	list.Changes = append(known.Changes, fresh...) //nolint:gocritic // readers of known never look past its length
+	list.Changes = append(known.Changes, fresh...) // readers of known never look past its length
 
 	f.mu.Lock()
 	defer f.mu.Unlock()

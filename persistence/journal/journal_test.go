@@ -161,7 +161,8 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint8, junk []byte) {
 		file := slices.Clone(whole[:300])
 		copy(file[at:], junk)
-		if c := parseSegment(file, seedOf(dir.ID(), 1)); !strings.HasPrefix("alphabetagamma", string(c.payload)) {
+		c := parseSegment(file, seedOf(dir.ID(), 1))
+		if !slices.Contains([]string{"", "alpha", "alphabeta", "alphabetagamma"}, string(c.payload)) {
 			t.Fatalf("read %q", c.payload)
 		}
 	})
