@@ -63,7 +63,7 @@ type Peers interface {
 	// Ask has the partition's owner Serve the call, and returns by the call's deadline.
 	// Its error is ErrNotOwner, ErrNoAnswer or a *visit.Error.
 	Ask(partition visit.Partition, call *Call) error
-	// Nudge calls Wake on every other member, without waiting.
+	// Nudge calls Wake on every other member, without waiting. It is for the goroutine that calls Update.
 	Nudge()
 	// Receive runs in a partition's turn, for each message that the partition does not know. It must not block.
 	Receive(ctx actor.Context)

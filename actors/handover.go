@@ -33,6 +33,11 @@ func (k *keeper) canTake() bool {
 	return k.count() < k.quota() && slices.ContainsFunc(k.next.view.Leases[:], func(l persistence.Lease) bool { return !l.Live })
 }
 
+// anyLeaving reports whether a member is about to stop, which it can nudge nobody about.
+func (k *keeper) anyLeaving() bool {
+	return slices.ContainsFunc(k.next.view.Members, func(m persistence.Member) bool { return m.Live && m.State == persistence.Leaving })
+}
+
 func (k *keeper) inState(state holdingState) (partitions []int) {
 	for p, h := range k.held {
 		if h.epoch != 0 && h.state == state {
@@ -110,29 +115,41 @@ func (k *keeper) leave(ctx context.Context) {
 	<-done
 }
 
-// awaitSuccessors waits until the leases are released and every other member has seen that.
+// awaitSuccessors waits until the leases are released and every other member routes by that.
 // Until then a peer may still send calls here, and has to be told to send them elsewhere.
 func (k *keeper) awaitSuccessors(ctx context.Context) {
+	released := func(view *persistence.View) bool {
+		return !slices.ContainsFunc(view.Leases[:], func(l persistence.Lease) bool { return l.Run == k.me.Run }) &&
+			slices.ContainsFunc(view.Members, func(m persistence.Member) bool { return m.Run == k.me.Run && m.State == persistence.Leaving })
+	}
+	// A renewal that is under way may miss the release. The next one sees it, and is in force once a third has begun.
+	view := k.awaitView(ctx, released)
+	for round := 0; round < 3 && view != nil; round++ {
+		renewed := map[string]time.Time{}
+		for _, m := range view.Members {
+			renewed[m.Run] = m.RenewedAt
+		}
+		view = k.awaitView(ctx, func(view *persistence.View) bool {
+			return !slices.ContainsFunc(view.Members, func(m persistence.Member) bool {
+				return m.Live && m.Run != k.me.Run && m.RenewedAt.Equal(renewed[m.Run])
+			})
+		})
+	}
+}
+
+// awaitView has all members renew until the view is as wanted. It is nil if the node has to give up.
+func (k *keeper) awaitView(ctx context.Context, wanted func(*persistence.View) bool) *persistence.View {
 	n := k.node
-	var released time.Time // by Postgres's clock
-	for r := n.routes.Load(); !r.down && !k.supplanted() && !n.log.Backlog().Failing; r = n.routes.Load() {
-		if released.IsZero() && !slices.ContainsFunc(r.view.Leases[:], func(l persistence.Lease) bool { return l.Run == k.me.Run }) {
-			for _, m := range r.view.Members {
-				if m.Run == k.me.Run && m.State == persistence.Leaving {
-					released = m.RenewedAt
-				}
-			}
+	for r := n.routes.Load(); !r.down && !k.hasQuit.Load() && !n.log.Backlog().Failing; r = n.routes.Load() {
+		if wanted(r.view) {
+			return r.view
 		}
-		unaware := func(m persistence.Member) bool { return m.Live && m.Run != k.me.Run && !m.RenewedAt.After(released) }
-		if !released.IsZero() && !slices.ContainsFunc(r.view.Members, unaware) {
-			time.Sleep(n.config.Lease / 30) // for calls that are already on their way
-			return
-		}
-		n.Wake()
+		k.do(n.config.Peers.Nudge)
 		select {
 		case <-r.replaced:
 		case <-ctx.Done():
-			return
+			return nil
 		}
 	}
+	return nil
 }

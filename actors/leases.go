@@ -36,6 +36,7 @@ type keeper struct {
 	woken    chan struct{}
 	orders   chan func()
 	isCopied atomic.Bool // a later process serves a copy of this journal
+	hasQuit  atomic.Bool // it dropped its partitions, and has nothing to hand over
 
 	next         routes // what is published after each step
 	held         [visit.Partitions]holding
@@ -102,7 +103,7 @@ func (k *keeper) run() {
 	n := k.node
 	for {
 		pause := n.config.Lease / 6
-		if k.next.down || k.canTake() {
+		if k.next.down || k.canTake() || k.anyLeaving() {
 			pause /= 5
 		}
 		select {
@@ -191,12 +192,14 @@ func (k *keeper) review(ctx context.Context, view *persistence.View, version int
 	for p, h := range k.held {
 		restored = restored || view.Leases[p].Epoch < h.epoch
 	}
-	switch {
+	switch excluded := view.Excludes(&k.me); {
 	case view.Database != n.config.Journal.Database():
 		k.quit(errors.New("the database's tables were replaced while this server ran"))
 	case view.Supplants(&k.me):
 		k.isCopied.Store(true)
 		k.quit(errors.New("another server has started on a copy of this data directory"))
+	case excluded != nil && !k.lone:
+		k.quit(excluded)
 	case restored:
 		k.reportRestore()
 		k.lostMark = applied
@@ -252,6 +255,7 @@ func (k *keeper) loseAll() {
 
 func (k *keeper) quit(why error) {
 	k.ended, k.me.State = true, persistence.Leaving
+	k.hasQuit.Store(true)
 	k.loseAll()
 	k.node.fail(why)
 }

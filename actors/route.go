@@ -33,7 +33,7 @@ func (n *Node) ask(r *routes, p visit.Partition, call *Call) error {
 	switch {
 	case r.local[p]:
 		return n.Serve(call)
-	case r.owners[p] == "" || n.config.Peers == nil:
+	case r.owners[p] == "" || n.config.Peers == nil || !r.valid():
 		return ErrNotOwner
 	}
 	return n.config.Peers.Ask(p, call)

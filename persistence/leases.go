@@ -85,6 +85,12 @@ func (v *View) Supplants(me *Member) bool {
 	return slices.ContainsFunc(v.Members, func(m Member) bool { return m.Journal == me.Journal && m.StartedAt.After(me.StartedAt) })
 }
 
+// Excludes explains why me cannot serve beside those who joined while it seemed dead, if it cannot.
+func (v *View) Excludes(me *Member) error {
+	later := View{Members: slices.DeleteFunc(slices.Clone(v.Members), func(m Member) bool { return !m.StartedAt.After(me.StartedAt) })}
+	return later.conflict(me)
+}
+
 // conflict explains why me cannot serve beside the other members, if it cannot.
 func (v *View) conflict(me *Member) error {
 	for _, other := range v.Members {
@@ -138,6 +144,9 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 					ORDER BY journal IS DISTINCT FROM $1, partition LIMIT $5 FOR UPDATE SKIP LOCKED))
 				AND EXISTS (SELECT FROM footprints.nodes WHERE journal = $1 AND run = $2)`,
 				me.Journal, me.Run, r.Lease, r.Seize, r.Take)
+			// What an earlier run held beyond this one's share need not wait to expire: its journal has been replayed.
+			t.queue(`UPDATE footprints.leases SET journal = NULL, run = NULL WHERE journal = $1 AND run <> $2
+				AND EXISTS (SELECT FROM footprints.nodes WHERE journal = $1 AND run = $2)`, me.Journal, me.Run)
 		}
 		t.readMembers(view)
 		var (
