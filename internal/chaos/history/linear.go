@@ -1,0 +1,115 @@
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// Bounds judge each read alone, so they miss a write that one read shows and the next does not.
+// A search for one order that explains every answer finds that. It stays small by taking one
+// visitor's entry at a time, in spaces with few visitors.
+const (
+	mostVisitors = 12
+	searchTime   = time.Second
+)
+
+// entryState is the model of one visitor's entry.
+type entryState struct {
+	shown, date, count int64 // shown is the Write of the visit that it shows, or zero
+	blocked            bool
+}
+
+var entryModel = (&porcupine.NondeterministicModel{
+	Init: func() []any { return []any{entryState{}} },
+	Step: func(state, input, _ any) []any {
+		before := state.(entryState)
+		if entry, isRead := input.(Entry); isRead {
+			if entry.Write != before.shown || entry.Count != 0 && entry.Count != before.count {
+				return nil
+			}
+			return []any{before}
+		}
+		step := input.(effect)
+		after, possible := before.after(step.Op)
+		var states []any
+		if possible {
+			states = append(states, after)
+		}
+		if !step.certain {
+			states = append(states, before)
+		}
+		return states
+	},
+	Equal: func(a, b any) bool { return a == b },
+}).ToModel()
+
+// effect is a write as the model takes it.
+type effect struct {
+	*Op
+	certain bool
+}
+
+func (e entryState) after(op *Op) (after entryState, possible bool) {
+	switch op.Kind {
+	case Visit:
+		if date := cmp.Or(op.Date, math.MaxInt64); date >= e.date {
+			e.shown, e.date = op.Write, date
+		}
+		e.count++
+		return e, !e.blocked
+	case Unblock:
+		e.blocked = false
+		return e, true
+	case Block, EraseSpace:
+		return entryState{blocked: op.Kind == Block}, true
+	default:
+		return entryState{blocked: e.blocked}, true
+	}
+}
+
+func (s *space) linearize() {
+	byVisitor := map[string][]porcupine.Operation{}
+	for _, w := range s.visits {
+		if len(w.gaps) > 0 {
+			return // its visits came and went, as the limit of a cluster allows
+		}
+		if w.Visitor != "" && w.start != never {
+			byVisitor[w.Visitor] = append(byVisitor[w.Visitor], operation(effect{w.Op, w.answered != never}, w.start, w.end))
+		}
+	}
+	if len(byVisitor) > mostVisitors {
+		return
+	}
+	for visitor, ops := range byVisitor {
+		for _, c := range s.changesOf(visitor) {
+			// Unlike a visit, a change takes effect anew with each attempt.
+			for _, op := range c.effective {
+				ops = append(ops, operation(effect{op, op.Outcome == Done}, op.Call, c.end))
+			}
+		}
+		for _, op := range s.reads {
+			r := op.Reading
+			if i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Visitor == visitor }); i >= 0 {
+				ops = append(ops, operation(r.Entries[i], op.Call, op.Return))
+			} else if op.Kind == Page && r.After == 0 && !r.More {
+				ops = append(ops, operation(Entry{}, op.Call, op.Return))
+			}
+		}
+		switch porcupine.CheckOperationsTimeout(entryModel, ops, searchTime) {
+		case porcupine.Ok:
+			s.verdict.Linearized++
+		case porcupine.Unknown:
+			s.verdict.Undecided++
+		case porcupine.Illegal:
+			s.report(Inconsistent, ops[0].Input.(effect).Op, "in the history of the entry that this begins")
+		}
+	}
+}
+
+func operation(input any, call, end time.Duration) porcupine.Operation {
+	return porcupine.Operation{Input: input, Call: int64(call), Return: int64(end)}
+}
