@@ -2,7 +2,10 @@ package client_test
 
 import (
 	"iter"
+	"log"
 	"os"
+	"slices"
+	"sync"
 	"testing"
 
 	"footprints/client"
@@ -10,7 +13,37 @@ import (
 	"footprints/internal/proctest"
 )
 
-func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
+func TestMain(m *testing.M) {
+	code := pgtest.Main(m)
+	for _, cleanUp := range slices.Backward(examples.cleanups) {
+		cleanUp()
+	}
+	os.Exit(code)
+}
+
+// serverURL is the server that the examples share.
+var serverURL = sync.OnceValue(func() string { return proctest.Start(&examples).URL })
+
+var examples exampleRun
+
+// exampleRun is as much of a testing.TB as it takes to start a server, since examples are given none.
+type exampleRun struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (*exampleRun) Helper()                           {}
+func (*exampleRun) Failed() bool                      { return false }
+func (*exampleRun) Fatal(args ...any)                 { log.Panic(args...) }
+func (*exampleRun) Fatalf(format string, args ...any) { log.Panicf(format, args...) }
+func (r *exampleRun) Cleanup(f func())                { r.cleanups = append(r.cleanups, f) }
+
+func (r *exampleRun) TempDir() string {
+	dir, err := os.MkdirTemp("", "footprints-examples")
+	check(r, err)
+	r.Cleanup(func() { check(r, os.RemoveAll(dir)) })
+	return dir
+}
 
 func serve(t testing.TB, args ...string) *proctest.Process {
 	t.Helper()
