@@ -33,8 +33,9 @@ func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, 
 		return err
 	}
 	defer func() { _ = dump.Close() }()
-	if into.time("export", s, 1, func() error { return b.footprints(ctx, live.Database, dump, "export") }) {
-		if err := b.timeImport(ctx, "an export", dump.Name(), rows, s, into); err != nil {
+	// Everything is flushed, so the export's fixed wait for running servers would only hide its own time.
+	if into.time("export --wait 0s", s, 1, func() error { return b.footprints(ctx, live.Database, dump, "export", "--wait", "0s") }) {
+		if err := b.timeImport(ctx, "an export", dump.Name(), rows, s, into, "migrate down --yes", "migrate up"); err != nil {
 			return err
 		}
 	}
@@ -54,18 +55,24 @@ func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, 
 	return b.timeRecovery(ctx, s, into)
 }
 
-func (b *bench) timeImport(ctx context.Context, what, file string, rows int64, s subject, into *timings) error {
+// timeImport imports into an empty database, and then times any further commands on it.
+func (b *bench) timeImport(ctx context.Context, what, file string, rows int64, s subject, into *timings, then ...string) error {
 	db, err := b.NewDatabase(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer db.Drop(ctx)
-	if into.time("migrate up, from nothing", s, 1, func() error { return b.footprints(ctx, db, nil, "migrate", "up") }) &&
-		into.time("import "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "import", file) }) {
-		if err := checkStored(ctx, db, rows); err != nil {
-			return fmt.Errorf("importing %s: %w", what, err)
-		}
-		into.time("migrate down, after importing "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "migrate", "down", "--yes") })
+	if err := b.footprints(ctx, db, nil, "migrate", "up"); err != nil {
+		return err
+	}
+	if !into.time("import "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "import", file) }) {
+		return nil
+	}
+	if err := checkStored(ctx, db, rows); err != nil {
+		return fmt.Errorf("importing %s: %w", what, err)
+	}
+	for _, command := range then {
+		into.time(command+", after that", s, 1, func() error { return b.footprints(ctx, db, nil, strings.Fields(command)...) })
 	}
 	return nil
 }
