@@ -53,7 +53,7 @@ func (s *space) admit(v *visit.Visit, b *batch, now instant) visit.Result {
 		r.At = max(now.wall, s.stamped+1, s.seenAt+1)
 	}
 	if v.Retry != 0 {
-		r.Retry = persistence.Retry{Key: v.Retry, Expiry: now.steady + config.DedupeWindow}
+		r.Retry = persistence.Retry{Key: v.Retry, Expiry: now.steady + config.DedupeWindow, Window: config.DedupeWindow}
 	}
 	if err := s.append(&r); err != nil {
 		return visit.Failure(err)

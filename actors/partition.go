@@ -178,6 +178,7 @@ func (p *partition) close() {
 		p.node.events.drop(key)
 	}
 	p.isOpen, p.spaces = false, nil
+	p.node.log.Orphan()
 }
 
 // childMailbox runs a space's turn inside its partition's. With one sender there is nothing to queue.

@@ -85,8 +85,10 @@ CREATE TABLE footprints.retry_keys (
     expiry    bigint NOT NULL, -- the latest of expiries
     keys      bigint[] NOT NULL,
     expiries  bigint[] NOT NULL, -- on the steady clock
+    orphaned  boolean NOT NULL,  -- flushed by a node that no longer had the space
     PRIMARY KEY (space_key, expiry)
 );
+CREATE INDEX retry_keys_orphaned ON footprints.retry_keys (space_key) WHERE orphaned;
 CREATE INDEX retry_keys_by_expiry ON footprints.retry_keys (expiry) WHERE expiry > 0;
 
 CREATE TABLE footprints.blocks (

@@ -24,6 +24,9 @@ type Head struct {
 	Version int64 // of the latest change
 	Applied Mark
 	Cutoffs Cutoffs // those after the version asked for
+	Repeats map[Repeat]bool
+
+	hasOrphans bool // among the stored retry keys
 }
 
 // NoRecords, as the version of the oldest record, asks for no cut-offs.
@@ -33,7 +36,8 @@ const appliedSQL = `coalesce((SELECT applied FROM footprints.journals WHERE id =
 
 // readHead fills in head at the next send. oldest is the lowest version among the records in hand.
 func (t *tx) readHead(head *Head, journal string, oldest int64) {
-	t.scan([]any{&head.Version, &head.Applied}, `SELECT version, `+appliedSQL+` FROM footprints.meta`, journal)
+	t.scan([]any{&head.Version, &head.Applied, &head.hasOrphans},
+		`SELECT version, `+appliedSQL+`, EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned) FROM footprints.meta`, journal)
 	if oldest != NoRecords {
 		head.Cutoffs = t.readCutoffs(`WHERE version > $1`, oldest)
 	}
@@ -52,8 +56,8 @@ type Slice struct {
 	Through    Mark
 	Oldest     int64 // the lowest version among the records
 	Steady     time.Duration
-	// Fold turns the records that head leaves standing into deltas.
-	Fold func(head *Head) ([]*Delta, error)
+	Orphaned   bool // another node may have had one of the partitions since the records were accepted
+	Fold       Fold
 }
 
 // Apply writes a slice and moves the journal's Mark in one transaction, so it is safe to repeat after any error.
@@ -64,21 +68,23 @@ func (s *Store) Apply(ctx context.Context, slice *Slice) error {
 		t.lock(slice.Partitions)
 		var head Head
 		t.readHead(&head, slice.Journal, slice.Oldest)
-		var foreign []visit.Partition
+		var lost []visit.Partition
 		var partition visit.Partition
-		t.each([]any{&partition}, func() error { foreign = append(foreign, partition); return nil },
-			`SELECT partition FROM footprints.leases WHERE partition = ANY($1) AND journal <> $2`, smallints(slice.Partitions), slice.Journal)
+		t.each([]any{&partition}, func() error { lost = append(lost, partition); return nil },
+			`SELECT partition FROM footprints.leases WHERE partition = ANY($1) AND journal IS DISTINCT FROM $2`,
+			smallints(slice.Partitions), slice.Journal)
 		if err := t.send(ctx); err != nil || head.Applied >= slice.Through {
 			return err
 		}
-		deltas, err := slice.Fold(&head)
+		deltas, err := t.fold(ctx, &head, slice.Orphaned || len(lost) > 0, slice.Fold)
 		if err != nil {
 			return err
 		}
+		t.queueRetries(deltas, slice.Steady, len(lost) > 0)
 		if err := t.merge(ctx, deltas, slice.Steady); err != nil {
 			return err
 		}
-		t.announceRewrite(foreign)
+		t.announceRewrite(lost)
 		t.queue(`INSERT INTO footprints.journals (id, applied) VALUES ($1, $2)
 			ON CONFLICT (id) DO UPDATE SET applied = excluded.applied`, slice.Journal, slice.Through)
 		return nil

@@ -24,9 +24,10 @@ type Delta struct {
 type Retry struct {
 	Key    visit.RetryKey
 	Expiry time.Duration
+	Window time.Duration // how long before Expiry it was accepted; only the journal keeps this
 }
 
-// Arrival is one visitor's new visits to one space.
+// Arrival is one visitor's new visits to one space. A Repeat adds nothing to Count, but an entry has at least one visit.
 type Arrival struct {
 	visit.Entry
 	// Horizon is where retention stood when they came. An entry older than that had expired, deleted or not.
@@ -50,6 +51,9 @@ func (a *Arrival) Onto(old *visit.Entry) visit.Entry {
 
 // Count adds visits to the totals, which hold no identity.
 func (d *Delta) Count(at visit.Time, visits int64, anonymous bool) {
+	if visits == 0 {
+		return
+	}
 	d.Total += visits
 	if anonymous {
 		d.Anonymous += visits

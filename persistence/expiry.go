@@ -50,14 +50,21 @@ func (s *Store) DeleteExpiredEntries(ctx context.Context, partitions []visit.Par
 }
 
 // DeleteExpiredRetries deletes some of the retry keys whose time is up, and reports whether there may be more.
-func (s *Store) DeleteExpiredRetries(ctx context.Context, steady time.Duration) (more bool, err error) {
+// Those from just after a node went silent stay until it is back or drained, to find the repeats in its journal.
+func (s *Store) DeleteExpiredRetries(ctx context.Context, steady, window time.Duration) (more bool, err error) {
 	err = s.write(ctx, s.bulk, func(t *tx) error {
 		t.scan([]any{&more}, `
-			WITH gone AS (
+			WITH kept AS (
+				SELECT coalesce(range_agg(int8range(steady, steady + $3)), '{}') AS spans
+				FROM footprints.nodes WHERE state <> 'stopped' AND expires_at < clock_timestamp()
+			), gone AS (
 				DELETE FROM footprints.retry_keys WHERE ctid = ANY (ARRAY(
-					SELECT ctid FROM footprints.retry_keys WHERE expiry > 0 AND expiry <= $1 ORDER BY expiry LIMIT $2 FOR UPDATE SKIP LOCKED))
+					SELECT old.ctid FROM kept, unnest(int8multirange(int8range(0, $1, '[]')) - spans) AS span, LATERAL (
+						SELECT ctid FROM footprints.retry_keys WHERE expiry > 0 AND expiry >= lower(span) AND expiry < upper(span)
+						ORDER BY expiry LIMIT $2 FOR UPDATE SKIP LOCKED) AS old
+					LIMIT $2))
 				RETURNING 1)
-			SELECT count(*) = $2 FROM gone`, int64(steady), expiryRows)
+			SELECT count(*) = $2 FROM gone`, int64(steady), expiryRows, int64(3*window)) // one to retry in, one for the key to live, and one to spare
 		return nil
 	})
 	return more, err

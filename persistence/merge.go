@@ -27,7 +27,8 @@ type spaceRow struct {
 	minutes, spent             []byte
 }
 
-// merge adds deltas, at most one for a space, to the tables. Their partitions must be locked.
+// merge adds deltas, at most one for a space, to the tables, but for their retry keys.
+// Their partitions must be locked.
 //
 // It reads the rows, merges here, and writes them back. The lock makes that safe, and COPY into
 // two indexes costs Postgres much less than an upsert does.
@@ -45,7 +46,6 @@ func (t *tx) merge(ctx context.Context, deltas []*Delta, steady time.Duration) e
 			return err
 		}
 	}
-	t.queueRetries(deltas, steady)
 	if err := t.copy(ctx, "footprints.counts (space_key, last_minute, first_minute, minutes)", &counts); err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (t *tx) mergeVisitors(ctx context.Context, deltas []*Delta, spaces []spaceR
 		slices.SortFunc(d.Arrivals, func(a, b Arrival) int { return b.Compare(a.Position) })
 		for j := range d.Arrivals {
 			a := &d.Arrivals[j]
-			rows.row(6).uuid(d.Key).bigint(int64(a.Key)).bigint(int64(a.At)).bigint(a.Count).text(a.Visitor).text(a.Name)
+			rows.row(6).uuid(d.Key).bigint(int64(a.Key)).bigint(int64(a.At)).bigint(max(a.Count, 1)).text(a.Visitor).text(a.Name)
 			if spaces[i].oldestAt == 0 || int64(a.At) < spaces[i].oldestAt {
 				spaces[i].oldestAt = int64(a.At)
 			}
@@ -188,7 +188,7 @@ func (t *tx) writeSpaces(ctx context.Context, deltas []*Delta, spaces []spaceRow
 }
 
 // queueRetries stores one row of keys for each space that has any still to remember.
-func (t *tx) queueRetries(deltas []*Delta, steady time.Duration) {
+func (t *tx) queueRetries(deltas []*Delta, steady time.Duration, orphaned bool) {
 	var (
 		spaces         [][16]byte
 		keys, expiries []int64
@@ -201,11 +201,12 @@ func (t *tx) queueRetries(deltas []*Delta, steady time.Duration) {
 		}
 	}
 	if len(keys) > 0 {
-		t.queue(`INSERT INTO footprints.retry_keys AS r (space_key, expiry, keys, expiries)
-			SELECT space, max(expiry), array_agg(key), array_agg(expiry)
+		t.queue(`INSERT INTO footprints.retry_keys AS r (space_key, expiry, keys, expiries, orphaned)
+			SELECT space, max(expiry), array_agg(key), array_agg(expiry), $4
 			FROM unnest($1::uuid[], $2::bigint[], $3::bigint[]) AS sent (space, key, expiry) GROUP BY space
-			ON CONFLICT (space_key, expiry) DO UPDATE SET keys = r.keys || excluded.keys, expiries = r.expiries || excluded.expiries`,
-			spaces, keys, expiries)
+			ON CONFLICT (space_key, expiry) DO UPDATE
+				SET keys = r.keys || excluded.keys, expiries = r.expiries || excluded.expiries, orphaned = r.orphaned OR $4`,
+			spaces, keys, expiries, orphaned)
 	}
 }
 

@@ -32,6 +32,11 @@ func (s *Store) ReadSpace(ctx context.Context, key visit.SpaceKey, journal strin
 	})
 }
 
+// Fold runs fn on the snapshot's Head. orphans says that another node may have had the space since its records were accepted.
+func (snap *Snapshot) Fold(ctx context.Context, orphans bool, fn Fold) ([]*Delta, error) {
+	return snap.t.fold(ctx, &snap.Head, orphans, fn)
+}
+
 // bounds turns a cursor into the values that a page's rows are less than.
 func bounds(after visit.Position) (at, key int64) {
 	if after.At == 0 {

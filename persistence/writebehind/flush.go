@@ -176,7 +176,7 @@ func (l *Log) apply(ctx context.Context, s *segment) error {
 }
 
 func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey, through persistence.Mark) error {
-	slice := persistence.Slice{Journal: l.Dir.ID(), Through: through, Oldest: persistence.NoRecords, Steady: l.Steady()}
+	slice := persistence.Slice{Journal: l.Dir.ID(), Through: through, Oldest: persistence.NoRecords, Steady: l.Steady(), Orphaned: s.orphaned.Load()}
 	for _, key := range keys {
 		slice.Partitions = append(slice.Partitions, key.Partition())
 		slice.Oldest = min(slice.Oldest, s.spaces[key].oldest)
@@ -186,7 +186,7 @@ func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey,
 		for _, key := range keys {
 			if persistence.MarkOf(s.number, key.Partition()) > head.Applied {
 				d := &persistence.Delta{Key: key}
-				deltas, err = append(deltas, d), errors.Join(err, s.spaces[key].foldInto(d, head.Cutoffs))
+				deltas, err = append(deltas, d), errors.Join(err, s.spaces[key].foldInto(d, head))
 			}
 		}
 		return deltas, err

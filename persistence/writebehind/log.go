@@ -118,6 +118,16 @@ func (l *Log) Pace(patience time.Duration) {
 	}
 }
 
+// Orphan says that the node has given up a partition, which the pending writes may belong to.
+func (l *Log) Orphan() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.sealed {
+		s.orphaned.Store(true)
+	}
+	l.open.orphaned.Store(l.open.bytes > 0)
+}
+
 // Applied is the Mark that Postgres last confirmed.
 func (l *Log) Applied() persistence.Mark { return persistence.Mark(l.applied.Load()) }
 

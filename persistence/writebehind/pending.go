@@ -14,10 +14,11 @@ import (
 // Every merged read takes the copy first and the snapshot second. A record that leaves memory in
 // between is then in the snapshot, and the snapshot's Mark says which copied records it holds too.
 type pending struct {
-	key    visit.SpaceKey
-	parts  []pendingPart
-	oldest int64 // the lowest Version
-	last   journal.Ticket
+	key      visit.SpaceKey
+	parts    []pendingPart
+	oldest   int64 // the lowest Version
+	last     journal.Ticket
+	orphaned bool
 }
 
 type pendingPart struct {
@@ -33,6 +34,7 @@ func (l *Log) copyPending(key visit.SpaceKey) pending {
 		if r := s.spaces[key]; r != nil {
 			p.parts = append(p.parts, pendingPart{s.number, *r})
 			p.oldest, p.last = min(p.oldest, r.oldest), s.last
+			p.orphaned = p.orphaned || s.orphaned.Load()
 		}
 	}
 	for _, s := range l.sealed {
@@ -47,7 +49,7 @@ func (p *pending) fold(head *persistence.Head) (*persistence.Delta, error) {
 	d := &persistence.Delta{Key: p.key}
 	for _, part := range p.parts {
 		if persistence.MarkOf(part.segment, p.key.Partition()) > head.Applied {
-			if err := part.records.foldInto(d, head.Cutoffs); err != nil {
+			if err := part.records.foldInto(d, head); err != nil {
 				return nil, err
 			}
 		}

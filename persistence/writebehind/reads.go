@@ -14,11 +14,14 @@ func (l *Log) readMerged(ctx context.Context, key visit.SpaceKey, fn func(*persi
 	var version int64
 	err := l.Store.ReadSpace(ctx, key, l.Dir.ID(), p.oldest, func(snap *persistence.Snapshot) error {
 		version = snap.Version
-		d, err := p.fold(&snap.Head)
+		deltas, err := snap.Fold(ctx, p.orphaned, func(head *persistence.Head) ([]*persistence.Delta, error) {
+			d, err := p.fold(head)
+			return []*persistence.Delta{d}, err
+		})
 		if err != nil {
 			return err
 		}
-		return fn(snap, d)
+		return fn(snap, deltas[0])
 	})
 	if err != nil {
 		return err
@@ -77,6 +80,7 @@ func mergedEntries(ctx context.Context, snap *persistence.Snapshot, d *persisten
 		for i := range next {
 			old := stored[next[i].Key]
 			if e := next[i].Onto(&old); e.Follows(q.After) {
+				e.Count = max(e.Count, 1)
 				entries = append(entries, e)
 			}
 		}

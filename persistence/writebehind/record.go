@@ -33,7 +33,7 @@ const (
 	hasVisitor = 1 << iota // VisitorKey, Visitor, Name
 	hasHorizon
 	hasSpent
-	hasRetry // Key, Expiry
+	hasRetry // Key, Expiry, Window
 	isSeen
 	knownFlags = 1<<iota - 1
 )
@@ -58,7 +58,7 @@ func (r *Record) appendTo(b []byte) []byte {
 	}
 	if r.Retry.Key != 0 {
 		flags |= hasRetry
-		b = appendNumber(appendNumber(b, r.Retry.Key), r.Retry.Expiry)
+		b = appendNumber(appendNumber(appendNumber(b, r.Retry.Key), r.Retry.Expiry), r.Retry.Window)
 	}
 	if r.Seen {
 		flags |= isSeen
@@ -91,7 +91,7 @@ func (r *Record) decode(b []byte) (rest []byte, err error) {
 		r.SpentUntil = time.Duration(d.number())
 	}
 	if flags&hasRetry != 0 {
-		r.Retry = persistence.Retry{Key: visit.RetryKey(d.number()), Expiry: time.Duration(d.number())}
+		r.Retry = persistence.Retry{Key: visit.RetryKey(d.number()), Expiry: time.Duration(d.number()), Window: time.Duration(d.number())}
 	}
 	if d.short || flags&^knownFlags != 0 {
 		return nil, errBadRecord

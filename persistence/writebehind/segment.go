@@ -2,6 +2,7 @@ package writebehind
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"footprints/internal/visit"
@@ -23,6 +24,8 @@ type segment struct {
 	bytes  int64
 	since  time.Time      // when its first record came
 	last   journal.Ticket // of its latest frame
+	// orphaned says that another node may have had some of its spaces since their records came.
+	orphaned atomic.Bool
 }
 
 func newSegment(number int64, spaces int) *segment {
@@ -61,6 +64,7 @@ func (s *segment) add(key visit.SpaceKey, encoded []byte, version int64) {
 // parseSegment rebuilds a segment from the journal, so that a replay is an ordinary flush.
 func parseSegment(number int64, payload []byte) (*segment, error) {
 	s := newSegment(number, 0)
+	s.orphaned.Store(true)
 	var r Record
 	for len(payload) > 0 {
 		rest, err := r.decode(payload)
@@ -74,7 +78,7 @@ func parseSegment(number int64, payload []byte) (*segment, error) {
 }
 
 // foldInto adds the records to d, but for what the cut-offs cover.
-func (r *records) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) error {
+func (r *records) foldInto(d *persistence.Delta, head *persistence.Head) error {
 	var record Record
 	for _, chunk := range append(slices.Clip(r.full), r.tail) {
 		for len(chunk) > 0 {
@@ -82,19 +86,23 @@ func (r *records) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) er
 			if chunk, err = record.decode(chunk); err != nil {
 				return err
 			}
-			record.foldInto(d, cutoffs)
+			record.foldInto(d, head)
 		}
 	}
 	return nil
 }
 
-func (r *Record) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) {
+func (r *Record) foldInto(d *persistence.Delta, head *persistence.Head) {
+	cutoffs, visits := head.Cutoffs, int64(1)
 	d.Space = r.Space
 	if r.SpentUntil != 0 {
 		d.Spent.Add(int64(r.SpentUntil), 1)
 	}
 	if r.Retry.Key != 0 {
 		d.Retries = append(d.Retries, r.Retry)
+		if head.Repeats[persistence.Repeat{Space: d.Key, Retry: r.Retry}] {
+			visits = 0 // but its time may have been answered, so it still moves the visitor up
+		}
 	}
 	switch {
 	case r.Version < cutoffs.Covering(persistence.Scope{Space: d.Key}).Version:
@@ -103,9 +111,9 @@ func (r *Record) foldInto(d *persistence.Delta, cutoffs persistence.Cutoffs) {
 		d.SeenAt = max(d.SeenAt, r.At)
 		return
 	}
-	d.Count(r.At, 1, r.VisitorKey == 0)
+	d.Count(r.At, visits, r.VisitorKey == 0)
 	if r.VisitorKey != 0 && r.Version >= cutoffs.Covering(persistence.Scope{Space: d.Key, Visitor: r.VisitorKey}).Version {
-		entry := visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Count: 1}
+		entry := visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Count: visits}
 		d.Arrive(&persistence.Arrival{Entry: entry, Horizon: r.Horizon})
 	}
 }
