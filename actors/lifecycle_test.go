@@ -84,6 +84,19 @@ func TestASpaceThatPanicsLosesNothing(t *testing.T) {
 	r.expectIDs("bob", "v3", "v1")
 }
 
+func TestVisitsBeforeAPanicStillWaitForTheirSync(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	call := &Call{Op: OpRecord, Visits: []visit.Visit{numbered("bob", 1)}, Results: make([]visit.Result, 1)}
+	b := newBatch(call)
+	b.next[0] = 1 // a second visit, which is not there
+	r.send(&b.turns[0])
+	b.over.Wait()
+	if turn := &b.turns[0]; turn.err == nil || call.Results[0].Outcome != visit.Recorded || turn.ticket == 0 {
+		t.Fatalf("the turn ended with %v, %+v and ticket %d", turn.err, call.Results[0], turn.ticket)
+	}
+}
+
 func TestActiveSpacesServeWhilePostgresIsDown(t *testing.T) {
 	t.Parallel()
 	proxy := pgtest.NewProxy(t, pgtest.URL(t))
