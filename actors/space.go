@@ -126,6 +126,8 @@ func (s *space) catchUp() {
 		switch c := &changes[i]; {
 		case c.Kind == persistence.Rewritten:
 			s.stale = s.stale || c.Space.Partition() == s.key.Partition()
+		case c.Kind == persistence.Replayed:
+			s.loaded = s.loaded && c.Space.Partition() != s.key.Partition()
 		case c.Space != s.key && c.Space != visit.SpaceKey{}:
 		case c.Kind == persistence.Unblocked:
 			delete(s.blocks, c.Visitor)

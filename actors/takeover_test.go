@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"footprints/internal/pgtest"
+	"footprints/internal/proctest"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -75,4 +76,19 @@ func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASpaceDoesNotAnswerWithoutALateReplay(t *testing.T) {
+	t.Parallel()
+	proxy := pgtest.NewProxy(t, pgtest.URL(t))
+	r := newRigOn(t, proxy.URL(), nil)
+	r.expect(visit.Recorded, numbered("bob", 1))
+	drain := r.takeOver()
+	r.expectIDs("bob")
+	drain()
+	proxy.Cut()
+	r.expectUnavailable(r.Visitors(&visit.PageQuery{Space: "bob", Limit: 20}, &visit.Page{}))
+	proxy.Restore()
+	proctest.Eventually(t, "a renewal", func() bool { return r.tryRenew() == nil })
+	r.expectIDs("bob", "v1")
 }

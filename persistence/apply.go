@@ -84,7 +84,7 @@ func (s *Store) Apply(ctx context.Context, slice *Slice) error {
 		if err := t.merge(ctx, deltas, slice.Steady); err != nil {
 			return err
 		}
-		t.announceRewrite(lost)
+		t.announceRewrite(Replayed, lost)
 		t.queue(`INSERT INTO footprints.journals (id, applied) VALUES ($1, $2)
 			ON CONFLICT (id) DO UPDATE SET applied = excluded.applied`, slice.Journal, slice.Through)
 		return nil

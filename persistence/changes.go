@@ -15,6 +15,7 @@ const (
 	Blocked   ChangeKind = 2 // the entry was removed, and its visitor blocked
 	Unblocked ChangeKind = 3
 	Rewritten ChangeKind = 4 // rows of the partition of Scope.Space were written by someone who does not own it
+	Replayed  ChangeKind = 5 // likewise, and they hold answered visits, so that the owner may not answer without them
 )
 
 // Change is a write that did not go through a space's actor.
@@ -39,7 +40,7 @@ const reserveVersions = `UPDATE footprints.meta
 	SET version = greatest(version, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) + $1 RETURNING version`
 
 // announceRewrite makes the partitions' owners load their spaces again.
-func (t *tx) announceRewrite(partitions []visit.Partition) {
+func (t *tx) announceRewrite(kind ChangeKind, partitions []visit.Partition) {
 	if len(partitions) == 0 {
 		return
 	}
@@ -50,7 +51,7 @@ func (t *tx) announceRewrite(partitions []visit.Partition) {
 	t.queue(`WITH latest AS (`+reserveVersions+`)
 		INSERT INTO footprints.changes (version, kind, space_key, visitor_key, until)
 		SELECT latest.version - $1 + n, $2, key, 0, 0 FROM latest, unnest($3::uuid[]) WITH ORDINALITY AS rewritten (key, n)`,
-		len(keys), Rewritten, keys)
+		len(keys), kind, keys)
 }
 
 // ChangesAfter lists the changes that came after a version.

@@ -81,7 +81,7 @@ func (s *Store) Import(ctx context.Context, b *ImportBatch) (ImportCounts, error
 		if err := t.mergeOutside(ctx, deltas, &receipts); err != nil {
 			return err
 		}
-		t.announceRewrite(partitionsOf(deltas, func(d *Delta) visit.SpaceKey { return d.Key }))
+		t.announceRewrite(Rewritten, partitionsOf(deltas, func(d *Delta) visit.SpaceKey { return d.Key }))
 		return nil
 	})
 	if err != nil {

@@ -63,7 +63,7 @@ func (s *Store) Restore(ctx context.Context, export string, done int64, items []
 			t.queueBlock(block.Space, block.Visitor, block.At)
 		}
 		t.queueRestoredCutoffs(r.cutoffs)
-		t.announceRewrite(partitions)
+		t.announceRewrite(Rewritten, partitions)
 		return nil
 	})
 	return erased, err
