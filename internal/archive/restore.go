@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"os"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
 
 	"footprints/internal/importer/spool"
 	"footprints/persistence"
@@ -121,7 +124,31 @@ func (a *Archive) Restore(ctx context.Context, store *persistence.Store, progres
 		return r, err
 	}
 	progress(int(r.Before))
-	in := bufio.NewReaderSize(io.NewSectionReader(a.file, 0, 1<<62), 256<<10)
+	// The next batch is decoded while Postgres works on this one.
+	group, ctx := errgroup.WithContext(ctx)
+	batches := make(chan []persistence.Item)
+	group.Go(func() error {
+		defer close(batches)
+		return a.cutBatches(ctx, r.Before, batches)
+	})
+	group.Go(func() error {
+		done := r.Before
+		for items := range batches {
+			erased, err := store.Restore(ctx, a.id, done, items)
+			if err != nil {
+				return err
+			}
+			done, r.Erased = done+int64(len(items)), r.Erased+erased
+			progress(len(items))
+		}
+		return nil
+	})
+	err = group.Wait()
+	return r, err
+}
+
+func (a *Archive) cutBatches(ctx context.Context, skip int64, batches chan<- []persistence.Item) error {
+	in := bufio.NewReaderSize(io.NewSectionReader(a.file, 0, math.MaxInt64), 256<<10)
 	var (
 		items []persistence.Item
 		size  int
@@ -129,26 +156,25 @@ func (a *Archive) Restore(ctx context.Context, store *persistence.Store, progres
 	for read, total := int64(1), a.Contents.Items(); read <= total; read++ {
 		text, err := in.ReadBytes('\n')
 		if err != nil {
-			return r, spool.Explain(err)
+			return spool.Explain(err)
 		}
-		if read <= r.Before {
+		if read <= skip {
 			continue
 		}
 		l, parseErr := parseLine(text)
 		item, err := l.item()
-		if err = errors.Join(parseErr, err); err != nil {
-			return r, spool.Explain(err)
+		if err = cmp.Or(parseErr, err); err != nil {
+			return spool.Explain(err)
 		}
 		if items, size = append(items, item), size+len(text); size < batchBytes && read < total {
 			continue
 		}
-		erased, err := store.Restore(ctx, a.id, read-int64(len(items)), items)
-		if err != nil {
-			return r, err
+		select {
+		case batches <- items:
+			items, size = make([]persistence.Item, 0, len(items)), 0
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		r.Erased += erased
-		progress(len(items))
-		items, size = items[:0], 0
 	}
-	return r, nil
+	return nil
 }

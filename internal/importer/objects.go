@@ -25,6 +25,17 @@ type objects struct {
 	decoder jsontext.Decoder
 }
 
+// startsObjects looks past comments, which are then reported as bad rows.
+func startsObjects(lines *Lines) bool {
+	for n := range headerLines {
+		line, _ := lines.peek(n)
+		if line = strings.TrimSpace(line); line != "" && !strings.ContainsAny(line[:1], "#/`") {
+			return line[0] == '{' && !strings.Contains(line, "\x00")
+		}
+	}
+	return false
+}
+
 func openObjects(wanted *columns) (*objects, error) {
 	if slices.ContainsFunc(wanted[:], func(c column) bool { return c.position > 0 }) {
 		return nil, errors.New("--columns: JSON Lines has no positions; give the keys")

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -42,6 +43,8 @@ type reader struct {
 	rules  rules
 	source source
 	lines  *Lines
+	// anonymousChosen is set when --columns says which column marks anonymous visits, or that none does.
+	anonymousChosen bool
 	// Lines with more than ASCII, by whether they could be decoded.
 	decoded, undecoded int64
 }
@@ -79,11 +82,21 @@ func Read(ctx context.Context, lines *Lines, format *Format, now visit.Time, sin
 		}
 	}
 	r.Ignored = r.source.ignored()
+	if i := slices.IndexFunc(r.Ignored, mayMarkAnonymous); i >= 0 && !r.anonymousChosen {
+		return r.Reading, fmt.Errorf("the column %.64q may mark anonymous visits: use it with --columns anonymous=NAME, "+
+			"or ignore it with --columns anonymous=", r.Ignored[i])
+	}
 	// Text in the wrong encoding is now and then valid by chance, and those rows would go in garbled.
 	if r.undecoded > r.decoded {
 		return r.Reading, errors.New("the file is " + lines.undecodable())
 	}
 	return r.Reading, lines.Err()
+}
+
+// mayMarkAnonymous keeps a column such as is_anonymous from being passed over, which would expose people.
+func mayMarkAnonymous(column string) bool {
+	name := plain(column)
+	return strings.Contains(name, "anonym") || strings.TrimPrefix(name, "is") == "anon"
 }
 
 func (r *reader) open(format *Format, now visit.Time) error {
@@ -95,6 +108,7 @@ func (r *reader) open(format *Format, now visit.Time) error {
 	if err != nil {
 		return err
 	}
+	r.anonymousChosen = wanted[anonymousField] != standardColumns()[anonymousField]
 	r.rules = rules{timeReader{from.zone, format.DateOrder}, from.namelessAnonymous, format.AddCounts, now}
 	if format.Timezone != "" {
 		if r.rules.times.zone, err = loadZone(format.Timezone); err != nil {
@@ -106,7 +120,7 @@ func (r *reader) open(format *Format, now visit.Time) error {
 		return cmp.Or(r.lines.Err(), errors.New("the file is empty"))
 	case first == "{":
 		return errors.New("this JSON is spread over lines, and import needs one object a line: convert it with jq -c")
-	case strings.HasPrefix(first, "{") && !strings.Contains(first, "\x00"):
+	case startsObjects(r.lines):
 		r.source, err = openObjects(&wanted)
 	default:
 		r.source, err = openTable(r.lines, &wanted, from.table)

@@ -1,8 +1,10 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,11 +15,12 @@ const (
 	headerLines = 50
 	// quotedLines is how many lines one quoted value may run on for.
 	quotedLines = 100
+	maxColumns  = 2000
 )
 
 var (
-	timeLike = regexp.MustCompile(`^\d[\d./-]{5,}`)
-	dataLike = regexp.MustCompile(`\d{4}`)
+	timeLike  = regexp.MustCompile(`^\d[\d./-]{5,}`)
+	hasNumber = regexp.MustCompile(`\b\d+\b`)
 )
 
 // table reads delimited text.
@@ -34,49 +37,71 @@ type table struct {
 }
 
 // openTable finds the line that starts the table, and with it the delimiter.
+// known is the columns of a preset's table, for a dump without a header.
 func openTable(lines *Lines, wanted *columns, known []string) (*table, error) {
-	var closest []string // what the line most like a header lacks
-	for line, t := range candidates(lines) {
+	t, missing := findHeader(lines, wanted)
+	if t == nil {
+		t = findFirstRow(lines, wanted, known)
+	}
+	if t == nil {
+		return nil, cmp.Or(lines.Err(), explainNoTable(lines, missing))
+	}
+	return t, t.checkHeader(wanted)
+}
+
+// findHeader looks for the wanted names. Failing that, it says what the line most like a header lacks.
+func findHeader(lines *Lines, wanted *columns) (_ *table, closest []string) {
+	for _, t := range candidates(lines) {
 		chosen := *wanted
 		if t.mended = slices.Contains(t.header, problemColumn); t.mended {
 			chosen = standardColumns()
 		}
 		var missing []string
 		if t.places, missing = chosen.locate(t.header); len(missing) == 0 && chosen.needHeader() {
-			for range line + 1 {
-				lines.next()
-			}
-			return t, t.checkHeader(&chosen)
+			return t, nil
 		}
 		if closest == nil || len(missing) < len(closest) {
-			closest = missing
+			closest = append([]string{}, missing...)
 		}
 	}
-	for _, t := range candidates(lines) {
+	return nil, closest
+}
+
+// findFirstRow goes by positions: it looks for a line with a time where one belongs.
+func findFirstRow(lines *Lines, wanted *columns, known []string) *table {
+	for n, t := range candidates(lines) {
 		cells := t.header
 		if t.header = make([]string, len(cells)); len(known) == len(cells) {
 			t.header = known
 		}
 		var missing []string
-		if t.places, missing = wanted.locate(t.header); len(missing) == 0 && timeLike.MatchString(cells[t.places[timeField]]) {
-			return t, nil
+		if t.places, missing = wanted.locate(t.header); len(missing) > 0 || !t.isRow(cells) {
+			continue
 		}
+		// A header above it names the other columns, or shows that this is not the preset's table.
+		if n > 0 && !hasNumber.MatchString(lines.ahead[n-1]) {
+			if above, err := t.split(nil, lines.ahead[n-1]); err == nil && len(above) == len(cells) && above[t.places[timeField]] != "" {
+				t.header = above
+				t.places, missing = wanted.locate(above)
+			}
+		}
+		if len(missing) > 0 {
+			break
+		}
+		return t
 	}
-	if err := lines.Err(); err != nil {
-		return nil, err
-	}
-	return nil, explainNoTable(lines, closest)
+	return nil
 }
 
 // candidates yields each of the first lines, split by each delimiter, as the header of a table.
-func candidates(lines *Lines) func(yield func(int, *table) bool) {
+func candidates(lines *Lines) iter.Seq2[int, *table] {
 	return func(yield func(int, *table) bool) {
 		for n := range headerLines {
 			line, ok := lines.peek(n)
 			for i := 0; ok && i < len(delimiters); i++ {
 				t := &table{lines: lines, delimiter: delimiters[i], start: lines.number + n + 1}
 				var err error
-				if t.header, err = t.split(nil, line); err == nil && !yield(n, t) {
+				if t.header, err = t.split(nil, line); err == nil && len(t.header) <= maxColumns && !yield(n, t) {
 					return
 				}
 			}
@@ -105,7 +130,7 @@ func explainNoTable(lines *Lines, missing []string) error {
 
 func (t *table) checkHeader(chosen *columns) error {
 	for f, at := range t.places {
-		if at >= 0 && slices.ContainsFunc(t.header[at+1:], chosen[f].matches) {
+		if at >= 0 && !t.mended && slices.ContainsFunc(t.header[at+1:], chosen[f].matches) {
 			return fmt.Errorf("line %d: two columns are called %s; choose one by position with --columns", t.start, chosen[f].name)
 		}
 	}
@@ -130,19 +155,24 @@ func (t *table) split(cells []string, row string) ([]string, error) {
 	return split, err
 }
 
-// joinQuoted adds the lines that an open quote runs on to. It never takes a line that could be a row itself.
+// joinQuoted adds the lines that an open quote runs on to. It never makes one row of two lines that could each be a row.
 func (t *table) joinQuoted(row string) string {
-	joined := row
+	couldBeRow := func(line string) bool {
+		cells, _ := appendCells(nil, line, t.delimiter, false)
+		return t.isRow(cells)
+	}
+	joined, hasRow := row, couldBeRow(row)
 	for n := 0; n < quotedLines && len(joined) < maxLine; n++ {
 		line, ok := t.lines.peek(n)
-		if cells, _ := appendCells(nil, line, t.delimiter, false); !ok || t.fits(cells) && timeLike.MatchString(strings.Trim(cells[t.places[timeField]], `"`)) {
+		isRow := couldBeRow(line)
+		if !ok || isRow && hasRow {
 			break
 		}
-		if joined += "\n" + line; !strings.Contains(line, `"`) {
+		if joined += "\n" + line; !isRow && !strings.Contains(line, `"`) {
 			continue
 		}
 		cells, err := appendCells(nil, joined, t.delimiter, true)
-		if errors.Is(err, errOpenQuote) {
+		if errors.Is(err, errOpenQuote) && !isRow && len(cells) < len(t.header) {
 			continue
 		}
 		if err != nil || len(cells) != len(t.header) {
@@ -161,11 +191,21 @@ func (t *table) fits(cells []string) bool {
 	return len(cells) > max(t.places[spaceField], t.places[visitorField], t.places[timeField], t.places[anonymousField])
 }
 
+func (t *table) isRow(cells []string) bool {
+	return t.fits(cells) && timeLike.MatchString(strings.Trim(cells[t.places[timeField]], `"`))
+}
+
+// isTitle judges a line above the start. One that could be a row, good or bad, must not be passed over.
+func (t *table) isTitle(line string) bool {
+	cells, _ := t.split(nil, line)
+	return !t.fits(cells) || cells[t.places[timeField]] == "" || !hasNumber.MatchString(line)
+}
+
 func (t *table) read(line string, r *record) (isRow bool, err error) {
 	if strings.Trim(line, delimiters+`"+-`+"\x1a") == "" { // empty cells, or a rule
 		return false, nil
 	}
-	if t.lines.number < t.start && !dataLike.MatchString(line) { // a title, or a header that positions make needless
+	if t.lines.number < t.start && t.isTitle(line) {
 		return false, nil
 	}
 	if t.cells, err = appendCells(t.cells[:0], line, t.delimiter, true); errors.Is(err, errOpenQuote) {
