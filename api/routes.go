@@ -64,6 +64,9 @@ func New(config Config) *Server {
 	s.operatingRoute("/readyz", needsNoKey, s.showReady)
 	s.operatingRoute("/status", mayRead, s.showStatus)
 	s.operatingRoute("/metrics", mayRead, serveWith(s.Metrics()))
+	s.operatingRoute("/openapi.json", needsNoKey, showOpenAPI)
+	s.operatingRoute("/", needsNoKey, showConsole)
+	s.operatingRoute("/console/{file}", needsNoKey, showConsole)
 
 	s.router.NotFound(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: refuseRoute}))
 	s.router.MethodNotAllowed(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: s.refuseMethod}))
