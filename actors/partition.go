@@ -31,6 +31,7 @@ type partition struct {
 // resident is a space and what its partition keeps about it.
 type resident struct {
 	space        space
+	mailbox      childMailbox
 	pid          *actor.PID
 	held         []*turn // while it loads
 	newer, older *resident
@@ -47,7 +48,8 @@ func spawnPartition(n *Node, number visit.Partition) *partition {
 	p := &partition{node: n}
 	p.byUse.newer, p.byUse.older = &p.byUse, &p.byUse
 	p.coldest.Store(math.MaxInt64)
-	p.props = actor.PropsFromProducer(func() actor.Actor { return &p.spawning.space }, actor.WithMailbox(newChildMailbox))
+	p.props = actor.PropsFromProducer(func() actor.Actor { return &p.spawning.space },
+		actor.WithMailbox(func() actor.Mailbox { return &p.spawning.mailbox }))
 	// Whoever finds the mailbox idle runs it, which saves two goroutine switches a call.
 	props := actor.PropsFromProducer(func() actor.Actor { return p }, actor.WithDispatcher(actor.NewSynchronizedDispatcher(math.MaxInt)))
 	p.pid, _ = n.system.Root.SpawnNamed(props, GrainName(number)) // it only fails for a name in use
@@ -121,7 +123,7 @@ func (p *partition) tell(r *resident, message any) (ok bool) {
 			p.stop(r, errLate)
 		}
 	}()
-	p.ctx.Send(r.pid, message)
+	r.mailbox.PostUserMessage(message) // going by its PID would cost three more cache misses
 	if bytes := r.space.bytes(); bytes != r.bytes {
 		p.node.counters.spaceBytes.Add(int64(bytes - r.bytes))
 		r.bytes = bytes
@@ -184,8 +186,6 @@ func (p *partition) close() {
 
 // childMailbox runs a space's turn inside its partition's. With one sender there is nothing to queue.
 type childMailbox struct{ actor.MessageInvoker }
-
-func newChildMailbox() actor.Mailbox { return &childMailbox{} }
 
 func (m *childMailbox) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatcher) {
 	m.MessageInvoker = invoker

@@ -34,15 +34,17 @@ type Journal struct {
 	work      chan struct{}
 	stopped   chan struct{}
 
-	mu      sync.Mutex
-	open    *segment
-	issued  Ticket
-	filling *frame   // nil when no record is waiting for a frame to close
-	closed  []*frame // waiting for the writer
-	spare   []byte
-	waiters [2]sync.Cond // by the parity of the ticket, so that a sync wakes only its own
-	waiting [2]int
-	trouble error // ErrStalled while it lasts, or the failure that ended the journal
+	mu       sync.Mutex
+	open     *segment
+	issued   Ticket
+	filling  *frame   // nil when no record is waiting for a frame to close
+	closed   []*frame // waiting for the writer
+	spare    []byte
+	waiters  [2]sync.Cond // by the parity of the ticket, so that a sync wakes only its own
+	waiting  [2]int
+	wanted   int // callers, at which gathered is closed
+	gathered chan struct{}
+	trouble  error // ErrStalled while it lasts, or the failure that ended the journal
 }
 
 // Start opens a new segment. Wait gives up on a sync that takes longer than patience. onFailure is
@@ -100,7 +102,10 @@ func (j *Journal) Wait(ticket Ticket) error {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.waiting[ticket%2]++
+	if j.waiting[ticket%2]++; j.gathered != nil && j.waiting[ticket%2] >= j.wanted {
+		close(j.gathered)
+		j.gathered = nil
+	}
 	for Ticket(j.synced.Load()) < ticket {
 		if j.trouble != nil {
 			return j.trouble

@@ -7,10 +7,11 @@ import (
 )
 
 const (
-	// A sync costs as much CPU as several requests, so under load the writer lingers to share it
-	// among more of them. Fewer callers than crowd to a sync is not load, and pays no delay.
-	crowd  = 4
-	linger = 500 * time.Microsecond
+	// A sync costs as much CPU as several requests. So when a crowd of callers was about at the last
+	// one, the writer waits until most of that many are here again, but no longer than linger.
+	// Fewer callers than a crowd is not load, and pays no delay.
+	crowd  = 12
+	linger = 1500 * time.Microsecond
 
 	mostSpare = 1 << 20
 )
@@ -28,11 +29,11 @@ func (j *Journal) writeFrames() {
 	})
 	defer stall.Stop()
 
-	callers := 0
+	callers, impatient := 0, time.NewTimer(linger)
 	for range j.work {
 		for {
 			if callers >= crowd {
-				time.Sleep(linger)
+				j.gather(callers-callers/8, impatient)
 			}
 			j.mu.Lock()
 			f := j.nextFrame()
@@ -50,6 +51,23 @@ func (j *Journal) writeFrames() {
 				return
 			}
 			callers = j.release(f)
+		}
+	}
+}
+
+// gather returns once that many callers wait for the next frame, or the time to linger is up.
+func (j *Journal) gather(callers int, impatient *time.Timer) {
+	gathered := make(chan struct{})
+	j.mu.Lock()
+	next := Ticket(j.synced.Load()) + 1
+	enough := j.waiting[next%2] >= callers
+	j.wanted, j.gathered = callers, gathered
+	j.mu.Unlock()
+	if !enough {
+		impatient.Reset(linger)
+		select {
+		case <-gathered:
+		case <-impatient.C:
 		}
 	}
 }
@@ -75,7 +93,7 @@ func (f *frame) write() error {
 	return f.segment.file.Close()
 }
 
-// release wakes those who wait for f, and returns how many they are.
+// release wakes those who wait for f, and returns how many callers there are, those for the next frame included.
 func (j *Journal) release(f *frame) (callers int) {
 	j.mu.Lock()
 	j.synced.Store(uint64(f.ticket))
@@ -85,7 +103,7 @@ func (j *Journal) release(f *frame) (callers int) {
 	if cap(f.bytes) <= mostSpare {
 		j.spare = f.bytes[:0]
 	}
-	callers, j.waiting[f.ticket%2] = j.waiting[f.ticket%2], 0
+	callers, j.waiting[f.ticket%2], j.gathered = j.waiting[0]+j.waiting[1], 0, nil
 	j.mu.Unlock()
 	j.waiters[f.ticket%2].Broadcast()
 	return callers
