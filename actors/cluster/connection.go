@@ -14,8 +14,12 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-// redialPause keeps the callers of a dead peer from dialling it without a break.
-const redialPause = 50 * time.Millisecond
+const (
+	// redialPause keeps the callers of a dead peer from dialling it without a break.
+	redialPause = 50 * time.Millisecond
+	// linger is how long a busy link gathers calls. An envelope costs as much as several visits in it.
+	linger = 300 * time.Microsecond
+)
 
 var (
 	errEnded         = errors.New("the connection has ended")
@@ -70,6 +74,10 @@ func (c *connection) post(grain string) {
 // Serialize is called by the endpoint just before it writes. All that has gathered by then shares
 // one envelope, and whatever has not been taken is known not to have been sent.
 func (c *connection) Serialize() (remote.RootSerialized, error) {
-	runtime.Gosched() // calls that are about to be queued join this write; with none it costs nothing
+	if c.link.expectsMore() {
+		time.Sleep(linger)
+	} else {
+		runtime.Gosched() // calls that are ready to run join this write; with none it costs nothing
+	}
 	return c.link.pack(c)
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"footprints/actors"
@@ -18,6 +19,10 @@ const (
 	maxMessage   = fullEnvelope + 2*wire.MaxItemBytes
 	// maxQueued bounds the weight that waits for one peer.
 	maxQueued = 16 << 20
+	// A link with busyCalls in progress waits a moment for company, unless it has enough for an envelope.
+	busyCalls    = 16
+	enoughCalls  = 32
+	enoughWeight = 64 << 10
 	// replyGrace is how long a call outlives its connection, since its reply comes by another.
 	replyGrace = 250 * time.Millisecond
 )
@@ -28,6 +33,7 @@ var errBacklog = visit.Errorf(visit.Unavailable, "too many requests are waiting 
 type link struct {
 	peers   *Peers
 	address string
+	asking  atomic.Int32 // calls in progress, but for the long polls of event streams
 
 	mu      sync.Mutex
 	conn    *connection // nil until there is something to send
@@ -58,6 +64,10 @@ var waiters = sync.Pool{New: func() any { return &waiter{timer: time.NewTimer(ti
 
 // ask sends a request at most once, and waits for its reply.
 func (l *link) ask(grain string, request *wire.Request, deadline time.Time) (*wire.Reply, error) {
+	if actors.Op(request.Op) != actors.OpEvents {
+		l.asking.Add(1)
+		defer l.asking.Add(-1)
+	}
 	w := waiters.Get().(*waiter)
 	defer waiters.Put(w)
 	w.sent, w.deadline = false, deadline
@@ -113,6 +123,14 @@ func (l *link) send(p parcel, w *waiter) bool {
 		conn.post(p.grain)
 	}
 	return true
+}
+
+// expectsMore reports whether the link is busy, and the queue holds only a small part of its traffic.
+func (l *link) expectsMore() bool {
+	asking := int(l.asking.Load())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return asking >= busyCalls && len(l.queue) < min(asking/2, enoughCalls) && l.queued < enoughWeight
 }
 
 // pack takes the front of the queue for a connection to write.

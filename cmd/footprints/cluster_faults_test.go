@@ -56,7 +56,9 @@ func TestClusterLosesANode(t *testing.T) {
 			o.victim = o.nodes[0]
 			survivor, placed := o.nodes[1], o.settle()
 			home := placed.spaceOn(o.victim, "home")
+			const retried = `{"visitor_id": "retried", "visit_id": "once"}`
 			survivor.Visit(home, "kept")
+			survivor.Must(http.StatusCreated, "POST", apitest.Space(home)+"/visits", retried)
 			survivor.Visit(home, "forget-me")
 			traffic := o.startTraffic()
 
@@ -66,7 +68,7 @@ func TestClusterLosesANode(t *testing.T) {
 				t.Errorf("the unclean journals are %+v, want only %s", unclean, o.victim.id)
 			}
 			survivor.Must(http.StatusNoContent, "DELETE", "/visitors/forget-me", "")
-			survivor.Visit(home, "meanwhile")
+			survivor.Must(http.StatusCreated, "POST", apitest.Space(home)+"/visits", retried) // its key is in the victim's journal
 			traffic.flow()
 			if fault.refuses {
 				o.victim.mustRefuse(home)
@@ -88,7 +90,10 @@ func TestClusterLosesANode(t *testing.T) {
 				t.Errorf("the owners of the spaces took these turns: %v", turns)
 			}
 			for _, n := range o.rotation {
-				proctest.Eventually(t, "the late visit to show", func() bool { return n.IDs(home) == "meanwhile kept" })
+				proctest.Eventually(t, "the late visit to show", func() bool { return n.IDs(home) == "retried kept" })
+				if total := n.Stats(home).Total; total != 3 {
+					t.Errorf("three visits and a retry count as %d", total)
+				}
 				if unclean := n.status().Cluster.Unclean; len(unclean) > 0 {
 					t.Errorf("the unclean journals are still %+v", unclean)
 				}
