@@ -161,8 +161,12 @@ func (k *keeper) renew(ctx context.Context) error {
 	n.catchUpWith(view.Steady)
 	// The lease runs on Postgres's clock from some time after start. A tenth is left for drift.
 	k.next.view, k.next.validUntil = view, start.Add(lease*9/10)
+	losses := k.next.losses
 	moved := k.follow(view)
 	if !k.lone {
+		if lost := k.next.losses - losses; lost > 0 {
+			n.config.Logger.Warn("other nodes took over partitions while this one was silent; it is rejoining", "partitions", lost)
+		}
 		n.config.Peers.Update(view)
 		if moved {
 			n.config.Peers.Nudge()

@@ -85,7 +85,7 @@ func TestClusterLosesANode(t *testing.T) {
 
 			// The victim may lose a space and get it back, but never take turns with another owner.
 			turns := slices.Collect(maps.Values(traffic.turns(byVictim)))
-			if slices.ContainsFunc(turns, func(s string) bool { return !strings.Contains("VoV", s) }) ||
+			if slices.ContainsFunc(turns, func(s string) bool { return len(s) > 2 && s != "VoV" }) ||
 				!slices.ContainsFunc(turns, func(s string) bool { return strings.HasPrefix(s, "Vo") }) {
 				t.Errorf("the owners of the spaces took these turns: %v", turns)
 			}

@@ -131,7 +131,7 @@ func TestClusterAnswersAsALoneNodeDoes(t *testing.T) {
 // watch returns once the stream has begun.
 func (n *fleetNode) watch(space string) *bufio.Scanner {
 	n.T.Helper()
-	response, err := (&http.Client{Timeout: time.Minute}).Get(n.Client.URL + apitest.Space(space) + "/events") //nolint:bodyclose // by Cleanup
+	response, err := (&http.Client{Timeout: time.Minute}).Get(n.Client.URL + apitest.Space(space) + "/events")
 	if err != nil {
 		n.T.Fatal(err)
 	}
