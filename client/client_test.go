@@ -61,7 +61,8 @@ func testPages(t *testing.T, c *client.Client) {
 	_, err := c.RecordBatch(t.Context(), crowd("pages", 250))
 	check(t, err)
 	everyone := c.AllVisitors(t.Context(), "pages", client.VisitorQuery{VisitCounts: true})
-	for range everyone {
+	for _, err := range everyone {
+		check(t, err)
 		break // and the next range starts from the top again
 	}
 	all := collect(t, everyone)

@@ -20,7 +20,7 @@ export function drawStats(stats) {
     "#unique": number(stats.unique_visitors),
     "#today": number(stats.visits_today),
     "#zone": `since midnight, ${zone}`,
-    "#seen": stats.seen_at ? `seen up to ${ago(stats.seen_at)}` : "never marked seen",
+    "#seen": stats.seen_at ? `seen ${ago(stats.seen_at)}` : "never marked seen",
     "#remaining": remaining === null ? "No space limit" : `${number(remaining)} left`,
     "#window-text": `${limit ? `${number(visits)} of ${plural(limit, "visit")}` : plural(visits, "visit")} in the last ${number(seconds)} s`,
   });
