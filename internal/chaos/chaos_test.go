@@ -126,6 +126,7 @@ func (r *run) summary(struck map[string]int) string {
 			fmt.Fprintf(table, "%d\t", r.traffic.counts[kind][outcome].Load())
 		}
 	}
+	fmt.Fprintln(table)
 	must(r.t, table.Flush())
 	return text.String()
 }

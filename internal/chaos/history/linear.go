@@ -73,10 +73,9 @@ func (e entryState) after(op *Op) (after entryState, possible bool) {
 
 func (s *space) linearize() {
 	byVisitor := map[string][]porcupine.Operation{}
+	inGap := map[string]bool{} // their visits came and went, as the limit of a cluster allows
 	for _, w := range s.visits {
-		if len(w.gaps) > 0 {
-			return // its visits came and went, as the limit of a cluster allows
-		}
+		inGap[w.Visitor] = inGap[w.Visitor] || len(w.gaps) > 0
 		if w.Visitor != "" && w.start != never {
 			byVisitor[w.Visitor] = append(byVisitor[w.Visitor], operation(effect{w.Op, w.answered != never}, w.start, w.end))
 		}
@@ -85,6 +84,9 @@ func (s *space) linearize() {
 		return
 	}
 	for visitor, ops := range byVisitor {
+		if inGap[visitor] {
+			continue
+		}
 		for _, c := range s.changesOf(visitor) {
 			// Unlike a visit, a change takes effect anew with each attempt.
 			for _, op := range c.effective {
