@@ -52,7 +52,11 @@ func ParseTime(field, text string) (Time, error) {
 
 func parseMicros(text string) (int64, bool) {
 	if strings.Contains(text, ":") {
-		t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text))
+		text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+		t, err := time.Parse(time.RFC3339, text)
+		if err != nil { // PHP and Java often write the offset with no colon
+			t, err = time.Parse("2006-01-02T15:04:05Z0700", text)
+		}
 		return t.UnixMicro(), err == nil
 	}
 	number, err := strconv.ParseFloat(text, 64)
