@@ -24,8 +24,7 @@ type Row struct {
 var (
 	scientific = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d+$`)
 	floatID    = regexp.MustCompile(`^\d+\.0+$`)
-	grouped    = regexp.MustCompile(`^\d{1,3}([, ]\d{3})+$`)
-	groupMarks = strings.NewReplacer(",", "", " ", "")
+	grouped    = regexp.MustCompile(`^\d{1,3}([,\p{Zs}]\d{3})+$`)
 
 	truths = map[string]bool{
 		"1": true, "true": true, "t": true, "yes": true, "y": true,
@@ -73,7 +72,7 @@ func (ru *rules) row(r *record, anonymous bool) (row Row, err error) {
 	if count := strings.TrimSpace(r.text[countField]); count != "" {
 		row.Total = !ru.addCounts
 		if grouped.MatchString(count) {
-			count = groupMarks.Replace(count)
+			count = strings.Join(strings.Fields(strings.ReplaceAll(count, ",", "")), "")
 		}
 		if row.Count, err = strconv.ParseInt(strings.TrimSuffix(count, ".0"), 10, 64); err != nil || row.Count < 1 || row.Count > maxCount {
 			return row, fmt.Errorf("visit_count must be a whole number from 1 to %d", maxCount)

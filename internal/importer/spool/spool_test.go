@@ -17,7 +17,7 @@ func TestRecordsComeBackSortedAndEqualKeysKeepTheirOrder(t *testing.T) {
 	record := rapid.Custom(func(t *rapid.T) []byte {
 		key := make([]byte, spool.KeySize)
 		key[rapid.SampledFrom([]int{0, 15, 23, 24, spool.KeySize - 1}).Draw(t, "place")] = rapid.ByteMax(2).Draw(t, "value")
-		return append(key, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...)
+		return slices.Concat(key, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest"))
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(record, 0, 200).Draw(t, "records")
