@@ -136,7 +136,8 @@ func (p *partition) startLoad(r *resident, t *turn) {
 	p.unlink(r)
 	l := &load{resident: r, need: t.need}
 	l.Key, l.ListOnly = t.key, t.need == needList
-	if l.err = p.node.enqueue(l); l.err != nil {
+	if err := p.node.enqueue(l); err != nil { // or else l is the loader's now
+		l.err = err
 		p.finishLoad(l)
 	}
 }
