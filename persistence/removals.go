@@ -91,6 +91,7 @@ func (t *tx) queueDeletes(r *Removal) {
 		t.queue(`DELETE FROM footprints.visitors WHERE space_key = $1 AND visited_at > 0`, space)
 		t.queue(`DELETE FROM footprints.blocks WHERE space_key = $1 AND blocked_at > 0`, space)
 		t.queue(`DELETE FROM footprints.counts WHERE space_key = $1`, space)
+		t.queue(`DELETE FROM footprints.receipts WHERE space_key = $1`, space)
 		t.queue(`UPDATE footprints.spaces SET (total, anonymous, visitors, seen_at, oldest_at, id, minutes) = (0, 0, 0, 0, 0, '', '')
 			WHERE key = $1`, space)
 	default:
