@@ -41,9 +41,8 @@ type keeper struct {
 	next         routes // what is published after each step
 	held         [visit.Partitions]holding
 	handingOver  bool
-	healthySince time.Time        // the start of the current run of renewals
-	lostMark     persistence.Mark // the flush that a restore was last noticed by
-	ended        bool             // it takes no leases any more
+	healthySince time.Time // the start of the current run of renewals
+	ended        bool      // it takes no leases any more
 }
 
 func newKeeper(n *Node) *keeper {
@@ -77,7 +76,7 @@ func (k *keeper) join(ctx context.Context) (err error) {
 	if err := n.config.Store.Join(ctx, &k.me, n.config.Lease, n.Steady()); err != nil {
 		return err
 	}
-	if n.log.Restored {
+	if n.log.WentBack() {
 		k.reportRestore()
 	}
 	// The first renewal only learns how many nodes share the partitions.
@@ -192,7 +191,8 @@ func (k *keeper) renewal(now time.Time) *persistence.Renewal {
 // version and applied are what this node knew before it asked.
 func (k *keeper) review(ctx context.Context, view *persistence.View, version int64, applied persistence.Mark) error {
 	n := k.node
-	restored := view.Version < version || view.Applied < applied && applied != k.lostMark
+	n.log.Compare(applied, view.Applied)
+	restored := n.log.WentBack() || view.Version < version
 	for p, h := range k.held {
 		restored = restored || view.Leases[p].Epoch < h.epoch
 	}
@@ -206,7 +206,6 @@ func (k *keeper) review(ctx context.Context, view *persistence.View, version int
 		k.quit(excluded)
 	case restored:
 		k.reportRestore()
-		k.lostMark = applied
 		k.loseAll()
 		return n.feed.Refetch(ctx)
 	}

@@ -129,7 +129,7 @@ func (l *Log) replay(ctx context.Context) (next int64, err error) {
 	if err != nil || len(l.Dir.Left) == 0 {
 		return applied.Segment() + 1, err
 	}
-	l.Restored = applied.Segment() < l.Dir.Left[0]-1
+	l.wentBack.Store(applied.Segment() < l.Dir.Left[0]-1)
 	if err := l.Store.EndAbandonedWrites(ctx, l.Dir.ID()); err != nil {
 		return 0, err
 	}
@@ -183,6 +183,7 @@ func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey,
 	}
 	slice.Partitions = slices.Compact(slice.Partitions)
 	slice.Fold = func(head *persistence.Head) (deltas []*persistence.Delta, err error) {
+		l.Compare(l.Applied(), head.Applied)
 		for _, key := range keys {
 			if persistence.MarkOf(s.number, key.Partition()) > head.Applied {
 				d := &persistence.Delta{Key: key}

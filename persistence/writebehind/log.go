@@ -44,9 +44,7 @@ type Log struct {
 	flushing chan struct{} // held by the one flush that may run
 	crowded  chan struct{}
 	applied  atomic.Int64 // the Mark that Postgres last confirmed
-
-	// Restored reports that at start the database lacked writes that this journal had flushed to it.
-	Restored bool
+	wentBack atomic.Bool  // Postgres has lost writes that it confirmed, and nobody has been told yet
 
 	mu      sync.Mutex
 	open    *segment
@@ -130,6 +128,17 @@ func (l *Log) Orphan() {
 
 // Applied is the Mark that Postgres last confirmed.
 func (l *Log) Applied() persistence.Mark { return persistence.Mark(l.applied.Load()) }
+
+// Compare looks for a restore from a backup. confirmed is what Applied said before Postgres was asked, and found is its answer.
+// Each flush has to look too, since it moves the Mark past the evidence.
+func (l *Log) Compare(confirmed, found persistence.Mark) {
+	if found < confirmed && l.applied.CompareAndSwap(int64(confirmed), int64(found)) {
+		l.wentBack.Store(true)
+	}
+}
+
+// WentBack reports, once for each time, that the database was found to lack writes that this journal had flushed to it.
+func (l *Log) WentBack() bool { return l.wentBack.Swap(false) }
 
 // Backlog describes the writes that Postgres does not have yet.
 type Backlog struct {
