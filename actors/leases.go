@@ -177,6 +177,7 @@ func (k *keeper) renew(ctx context.Context) error {
 func (k *keeper) renewal(now time.Time) *persistence.Renewal {
 	lease := k.node.config.Lease
 	r := &persistence.Renewal{Me: &k.me, Lease: lease, Steady: k.node.Steady(), Take: max(k.quota()-k.count(), 0)}
+	k.me.Flushed = r.Steady - k.node.log.Backlog().Age
 	// After an outage every lease has expired. Their holders get time to come back before any is seized.
 	r.Seize = r.Take > 0 && (k.lone || now.Sub(k.healthySince) > lease/2)
 	for p, h := range k.held {

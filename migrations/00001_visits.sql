@@ -36,7 +36,8 @@ CREATE TABLE footprints.nodes (
     started_at  timestamptz NOT NULL,
     renewed_at  timestamptz NOT NULL,
     expires_at  timestamptz NOT NULL,
-    steady      bigint NOT NULL -- the steady clock at renewed_at, in nanoseconds
+    steady      bigint NOT NULL, -- the steady clock at renewed_at, in nanoseconds
+    flushed     bigint NOT NULL  -- all that it accepted before this steady time is in the tables
 );
 
 CREATE TABLE footprints.journals (

@@ -31,6 +31,7 @@ type Member struct {
 	Live       bool
 	StartedAt  time.Time
 	RenewedAt  time.Time
+	Flushed    time.Duration // Postgres has all that it accepted before this steady time
 }
 
 // Lease says who owns a partition.
@@ -173,18 +174,18 @@ func (s *Store) Retire(ctx context.Context, journal string) error {
 
 // queueReport leaves the row alone if a later process has claimed the journal.
 func (t *tx) queueReport(me *Member, lease, steady time.Duration) {
-	t.queue(`INSERT INTO footprints.nodes AS n (journal, run, address, cluster_key, state, started_at, renewed_at, expires_at, steady)
-		VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp(), clock_timestamp() + $7, $8)
-		ON CONFLICT (journal) DO UPDATE SET (run, address, cluster_key, state, started_at, renewed_at, expires_at, steady) =
-			($2, $3, $4, $5, $6, excluded.renewed_at, excluded.expires_at, $8)
+	t.queue(`INSERT INTO footprints.nodes AS n (journal, run, address, cluster_key, state, started_at, renewed_at, expires_at, steady, flushed)
+		VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp(), clock_timestamp() + $7, $8, $9)
+		ON CONFLICT (journal) DO UPDATE SET (run, address, cluster_key, state, started_at, renewed_at, expires_at, steady, flushed) =
+			($2, $3, $4, $5, $6, excluded.renewed_at, excluded.expires_at, $8, $9)
 		WHERE n.started_at <= $6`,
-		me.Journal, me.Run, me.Address, me.ClusterKey, string(me.State), me.StartedAt, lease, int64(steady))
+		me.Journal, me.Run, me.Address, me.ClusterKey, string(me.State), me.StartedAt, lease, int64(steady), int64(me.Flushed))
 }
 
 func (t *tx) readMembers(view *View) {
 	var m Member
-	t.each([]any{&m.Journal, &m.Run, &m.Address, &m.ClusterKey, &m.State, &m.Live, &m.StartedAt, &m.RenewedAt},
+	t.each([]any{&m.Journal, &m.Run, &m.Address, &m.ClusterKey, &m.State, &m.Live, &m.StartedAt, &m.RenewedAt, (*int64)(&m.Flushed)},
 		func() error { view.Members = append(view.Members, m); return nil },
-		`SELECT journal, run, address, cluster_key, state, `+nodeIsLive+`, started_at, renewed_at
+		`SELECT journal, run, address, cluster_key, state, `+nodeIsLive+`, started_at, renewed_at, flushed
 		FROM footprints.nodes WHERE state <> 'stopped' ORDER BY started_at, journal`)
 }

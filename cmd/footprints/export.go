@@ -17,7 +17,7 @@ import (
 
 type exportCommand struct {
 	File string   `arg:"" optional:"" default:"-" help:"Where to write. Default: standard output."`
-	Wait duration `env:"-" default:"7s" help:"If servers are running, give them this long to flush first. Keep it above their --flush-interval."`
+	Wait duration `env:"-" default:"2m" help:"Fail if the running servers have not flushed by then. 0s does not wait for them."`
 	databaseFlags
 }
 
@@ -40,26 +40,31 @@ func (c *exportCommand) Run(ctx context.Context, logger *slog.Logger) error {
 	})
 }
 
-// awaitFlushes goes by the clock, since Postgres cannot tell a server with nothing to flush from one that has yet to.
+// awaitFlushes returns once the running servers have flushed all that they had answered when it began.
 func (c *exportCommand) awaitFlushes(ctx context.Context, store *persistence.Store, logger *slog.Logger) error {
-	members, err := store.UnstoppedMembers(ctx)
-	if err != nil || len(members) == 0 {
+	began, err := store.SteadyTime(ctx)
+	if err != nil {
 		return err
 	}
-	if c.Wait.Duration > 0 && slices.ContainsFunc(members, func(m persistence.Member) bool { return m.Live }) {
-		logger.Info("waiting for the running servers to flush", "wait", c.Wait.Duration)
-		select {
-		case <-time.After(c.Wait.Duration):
-		case <-ctx.Done():
+	for deadline := time.Now().Add(c.Wait.Duration); ; time.Sleep(100 * time.Millisecond) {
+		members, err := store.UnstoppedMembers(ctx)
+		if err != nil {
+			return err
 		}
-		members, err = store.UnstoppedMembers(ctx)
-	}
-	for _, m := range members {
-		if !m.Live {
-			logger.Warn("a server did not stop cleanly; the export lacks what is in its journal until that is served or drained", "node", m.Journal)
+		behind := slices.IndexFunc(members, func(m persistence.Member) bool { return m.Live && m.Flushed < began })
+		if behind >= 0 && c.Wait.Duration > 0 {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("node %s has not flushed within --wait %v; --wait 0s exports without its latest visits", members[behind].Journal, c.Wait)
+			}
+			continue
 		}
+		for _, m := range members {
+			if !m.Live {
+				logger.Warn("a server did not stop cleanly; the export lacks what is in its journal until that is served or drained", "node", m.Journal)
+			}
+		}
+		return nil
 	}
-	return err
 }
 
 // writeWhole replaces a file only once the new one is complete and on disk, so a failed backup spares the last good one.

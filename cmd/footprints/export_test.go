@@ -92,12 +92,19 @@ func TestAnExportRestoresEverything(t *testing.T) {
 	target.expectStored(false, "live49")
 }
 
+func TestExportFailsRatherThanMissUnflushedVisits(t *testing.T) {
+	t.Parallel()
+	l := startLone(t, pgtest.URL(t))
+	l.Visit("bob", "ann")
+	expectRefusal(t, "has not flushed", "export", "--database-url", l.database, "--wait", "1500ms")
+}
+
 func TestExportWaitsForTheFlushAndADamagedOneIsRefused(t *testing.T) {
 	t.Parallel()
 	l := startLone(t, pgtest.URL(t), "--flush-interval", "300ms")
 	path := filepath.Join(t.TempDir(), "backup.jsonl")
 	l.Visit("bob", "ann")
-	if _, stderr, code := proctest.Run(t, "", "export", path, "--database-url", l.database, "--wait", "3s"); code != 0 {
+	if _, stderr, code := proctest.Run(t, "", "export", path, "--database-url", l.database); code != 0 {
 		t.Fatal(stderr)
 	}
 	text, err := os.ReadFile(path)
