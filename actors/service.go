@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"footprints/internal/visit"
@@ -11,13 +12,24 @@ import (
 
 // These are the calls that any node answers for any space. All errors are *visit.Error.
 
+var calls = sync.Pool{New: func() any { return new(Call) }}
+
 func (n *Node) newCall(op Op, space string) *Call {
-	return &Call{Op: op, Deadline: time.Now().Add(n.config.RequestTimeout), Query: visit.PageQuery{Space: space}}
+	call := calls.Get().(*Call)
+	call.Op, call.Deadline, call.Query.Space = op, time.Now().Add(n.config.RequestTimeout), space
+	return call
+}
+
+// recycle is optional, and only worth it for the calls that are most of the traffic.
+func (c *Call) recycle() {
+	*c = Call{}
+	calls.Put(c)
 }
 
 // Record decides each visit whose result is Undecided. Visits to one space apply in order. A backfill skips the limiters.
 func (n *Node) Record(visits []visit.Visit, results []visit.Result, backfill bool) {
 	call := n.newCall(OpRecord, "")
+	defer call.recycle()
 	call.Visits, call.Results, call.Backfill = visits, results, backfill
 	for i := range visits {
 		if results[i].Outcome == visit.Undecided && visits[i].Visitor == visits[i].Space {
@@ -30,6 +42,7 @@ func (n *Node) Record(visits []visit.Visit, results []visit.Result, backfill boo
 // Visitors fills in a page of a space's list. It reuses page.Entries.
 func (n *Node) Visitors(q *visit.PageQuery, page *visit.Page) error {
 	call := n.newCall(OpVisitors, q.Space)
+	defer call.recycle()
 	call.Query, call.Page.Entries = *q, page.Entries[:0]
 	err := n.route(call)
 	*page = call.Page

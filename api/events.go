@@ -10,7 +10,7 @@ import (
 const (
 	maxStreams = 1000
 	// heartbeat keeps proxies from closing a quiet stream, and finds a reader that has gone.
-	heartbeat = 15 * time.Second
+	heartbeat = 5 * time.Second
 )
 
 func (s *Server) streamEvents(x *exchange) error {

@@ -28,18 +28,13 @@ type listener struct {
 	open map[*connection]int64 // to its usedAt, as of the last search for the stalest
 }
 
-type connection struct {
-	*net.TCPConn
-	listener *listener
-	usedAt   atomic.Int64
-}
-
 func (l *listener) Accept() (net.Conn, error) {
 	inner, err := l.AcceptTCP()
 	if err != nil {
 		return nil, err
 	}
 	c := &connection{TCPConn: inner, listener: l}
+	c.reads.arm, c.writes.arm = inner.SetReadDeadline, inner.SetWriteDeadline
 	c.usedAt.Store(l.accepted.Add(1))
 	for _, stale := range l.add(c) {
 		_ = stale.Close()
@@ -62,14 +57,8 @@ func (l *listener) add(newcomer *connection) (stale []*connection) {
 	return stale
 }
 
-func (c *connection) Write(b []byte) (int, error) {
-	c.usedAt.Store(c.listener.accepted.Load())
-	return c.TCPConn.Write(b)
-}
-
-func (c *connection) Close() error {
-	c.listener.mu.Lock()
-	delete(c.listener.open, c)
-	c.listener.mu.Unlock()
-	return c.TCPConn.Close()
+func (l *listener) remove(c *connection) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.open, c)
 }
