@@ -77,7 +77,7 @@ func (w *loader) work() {
 		}
 		w.fetch(loads)
 		for _, l := range loads {
-			w.node.system.Root.Send(w.node.partitions[l.Key.Partition()].pid, l)
+			w.node.partitions[l.Key.Partition()].mailbox.PostUserMessage(l)
 		}
 		clear(loads)
 		w.node.trim() // here, so that activations cannot outrun eviction

@@ -16,8 +16,8 @@ var errPanicked = visit.Errorf(visit.Unknown, "the space's actor failed and was 
 // partition is the actor that activates, feeds and stops the spaces of one partition. It is their
 // only sender, so no message can race with a stop.
 type partition struct {
+	mailbox sharedMailbox
 	node    *Node
-	pid     *actor.PID
 	coldest atomic.Int64 // when the least recently used space was used; the one field that others read
 
 	ctx      actor.Context
@@ -50,16 +50,15 @@ func spawnPartition(n *Node, number visit.Partition) *partition {
 	p.coldest.Store(math.MaxInt64)
 	p.props = actor.PropsFromProducer(func() actor.Actor { return &p.spawning.space },
 		actor.WithMailbox(func() actor.Mailbox { return &p.spawning.mailbox }))
-	// Whoever finds the mailbox idle runs it, which saves two goroutine switches a call.
-	props := actor.PropsFromProducer(func() actor.Actor { return p }, actor.WithDispatcher(actor.NewSynchronizedDispatcher(math.MaxInt)))
-	p.pid, _ = n.system.Root.SpawnNamed(props, GrainName(number)) // it only fails for a name in use
+	props := actor.PropsFromProducer(func() actor.Actor { return p }, actor.WithMailbox(func() actor.Mailbox { return &p.mailbox }))
+	_, _ = n.system.Root.SpawnNamed(props, GrainName(number)) // it only fails for a name in use
 	return p
 }
 
 // do runs fn in a turn of the partition, and waits for it.
 func (p *partition) do(fn func(*partition)) {
 	c := &chore{do: fn, done: make(chan struct{})}
-	p.node.system.Root.Send(p.pid, c)
+	p.mailbox.PostUserMessage(c)
 	<-c.done
 }
 
@@ -123,7 +122,7 @@ func (p *partition) tell(r *resident, message any) (ok bool) {
 			p.stop(r, errLate)
 		}
 	}()
-	r.mailbox.PostUserMessage(message) // going by its PID would cost three more cache misses
+	r.mailbox.PostUserMessage(message)
 	if bytes := r.space.bytes(); bytes != r.bytes {
 		p.node.counters.spaceBytes.Add(int64(bytes - r.bytes))
 		r.bytes = bytes
@@ -184,14 +183,3 @@ func (p *partition) close() {
 	p.isOpen, p.spaces = false, nil
 	p.node.log.Orphan()
 }
-
-// childMailbox runs a space's turn inside its partition's. With one sender there is nothing to queue.
-type childMailbox struct{ actor.MessageInvoker }
-
-func (m *childMailbox) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatcher) {
-	m.MessageInvoker = invoker
-}
-func (m *childMailbox) PostUserMessage(message any)   { m.InvokeUserMessage(message) }
-func (m *childMailbox) PostSystemMessage(message any) { m.InvokeSystemMessage(message) }
-func (*childMailbox) Start()                          {}
-func (*childMailbox) UserMessageCount() int           { return 0 }

@@ -28,7 +28,7 @@ type turn struct {
 
 func (n *Node) send(t *turn) {
 	t.over.Add(1)
-	n.system.Root.Send(n.partitions[t.key.Partition()].pid, t)
+	n.partitions[t.key.Partition()].mailbox.PostUserMessage(t)
 }
 
 func (t *turn) refuse(err error) {

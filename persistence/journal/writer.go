@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -34,6 +35,8 @@ func (j *Journal) writeFrames() {
 		for {
 			if callers >= crowd {
 				j.gather(callers-callers/8, impatient)
+			} else {
+				runtime.Gosched() // callers that are ready to run join this sync; with none it costs nothing
 			}
 			j.mu.Lock()
 			f := j.nextFrame()
