@@ -14,8 +14,12 @@ import (
 	"footprints/internal/visit"
 )
 
-// stopTimeout bounds the handover and the last flush.
-const stopTimeout = 2 * time.Minute
+const (
+	// stopTimeout bounds the handover and the last flush.
+	stopTimeout = 2 * time.Minute
+
+	metricsConnections = 32
+)
 
 // service is a serve command whose flags have been checked and whose ports are open.
 type service struct {
@@ -64,21 +68,18 @@ func (s *service) prepare() (err error) {
 		return err
 	}
 	s.budget = limitMemory(int64(s.MaxMemory))
-	const sideConnections = 32
-	for _, port := range []struct {
-		flag, address string
-		connections   int
-		into          *net.Listener
-	}{
-		{"listen", s.Listen, s.budget.connections, &s.ports.Main},
-		{"metrics-listen", s.MetricsListen, sideConnections, &s.ports.Metrics},
-		{"debug-listen", s.DebugListen, sideConnections, &s.ports.Debug},
-	} {
-		if port.address == "" {
-			continue
+	if s.ports.Main, err = api.Listen(s.Listen, s.budget.connections); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if s.MetricsListen != "" {
+		if s.ports.Metrics, err = api.Listen(s.MetricsListen, metricsConnections); err != nil {
+			return fmt.Errorf("--metrics-listen: %w", err)
 		}
-		if *port.into, err = api.Listen(port.address, port.connections); err != nil {
-			return fmt.Errorf("--%s: %w", port.flag, err)
+	}
+	if s.DebugListen != "" {
+		// A plain listener, so that a profile ends when its client leaves.
+		if s.ports.Debug, err = net.Listen("tcp", s.DebugListen); err != nil {
+			return fmt.Errorf("--debug-listen: %w", err)
 		}
 	}
 	if secure != nil {
