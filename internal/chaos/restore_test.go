@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"footprints/internal/chaos/history"
 	"footprints/internal/pgtest"
 	"footprints/internal/proctest"
@@ -42,6 +44,7 @@ func restoreDatabase(t *testing.T, binary string) {
 		before, restart func()
 	}{
 		{"a running node", n.database.Cut, n.database.Restore},
+		{"a running node with visits to flush", func() { n.database.Cut(); record() }, func() { r.flushBeforeRenewal(n) }},
 		{"a node that starts after a clean stop", n.stop, n.start},
 		{"a node that starts after kill -9", func() { record(); n.kill() }, n.start},
 	} {
@@ -64,4 +67,13 @@ func restoreDatabase(t *testing.T, binary string) {
 		r.awaitBalance(nil)
 	}
 	record()
+}
+
+// flushBeforeRenewal gives Postgres back to a node, but keeps its renewals waiting until it has tried to flush.
+func (r *run) flushBeforeRenewal(n *node) {
+	r.withDatabase(func(conn *pgx.Conn) {
+		r.exec(conn, `BEGIN; SELECT FROM footprints.nodes FOR UPDATE`)
+		n.database.Restore()
+		time.Sleep(4 * flushInterval)
+	})
 }
