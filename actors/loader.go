@@ -7,7 +7,12 @@ import (
 	"footprints/persistence"
 )
 
-const loadTogether = 256
+const (
+	loadTogether = 256
+	// A query costs as much as a dozen spaces in it. So after one for a crowd, the loader lingers for the next crowd.
+	loadCrowd  = 6
+	loadLinger = time.Millisecond
+)
 
 // need is what a space wants from storage.
 type need uint8
@@ -66,6 +71,9 @@ func (n *Node) enqueue(l *load) error {
 func (w *loader) work() {
 	var loads []*load
 	for {
+		if len(loads) >= loadCrowd && len(w.queue) < loadTogether {
+			time.Sleep(loadLinger)
+		}
 		select {
 		case <-w.node.life.Done():
 			return
