@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-chi/chi/v5"
 	"github.com/go-json-experiment/json"
 
 	"footprints/internal/visit"
@@ -33,6 +34,7 @@ type endpoint struct {
 	parameters      []string
 	unbounded       bool
 	run             func(*exchange) error
+	observe         func(status int, took time.Duration)
 }
 
 // exchange is one request and its answer. Its buffers are reused, so nothing may keep them.
@@ -40,6 +42,7 @@ type exchange struct {
 	server  *Server
 	w       http.ResponseWriter
 	r       *http.Request
+	route   chi.Context
 	granted permission
 	query   []parameter
 	status  int
@@ -55,22 +58,20 @@ type exchange struct {
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-// handle does for every route what is the same: access, bounds, errors and metrics.
-func (s *Server) handle(e *endpoint) http.HandlerFunc {
-	observe := s.metrics.observer(e.method, e.pattern)
-	return func(w http.ResponseWriter, r *http.Request) {
-		start := time.Now()
-		x := exchanges.Get().(*exchange)
-		x.server, x.w, x.r, x.status = s, w, r, http.StatusOK
-		defer x.recycle()
-		if s.leaving.Load() {
-			w.Header().Set("Connection", "close")
-		}
-		if err := x.serve(e); err != nil {
-			x.sendProblem(e, err)
-		}
-		observe(x.status, time.Since(start))
+// ServeHTTP does for every route what is the same: access, bounds, errors and metrics.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	start := time.Since(s.started) // one clock reading, where time.Now takes two
+	x := exchanges.Get().(*exchange)
+	x.server, x.w, x.r, x.status = s, w, r, http.StatusOK
+	defer x.recycle()
+	if s.leaving.Load() {
+		w.Header().Set("Connection", "close")
 	}
+	e := s.find(x)
+	if err := x.serve(e); err != nil {
+		x.sendProblem(e, err)
+	}
+	e.observe(x.status, time.Since(s.started)-start)
 }
 
 func (x *exchange) serve(e *endpoint) (err error) {

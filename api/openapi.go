@@ -4,8 +4,6 @@ import (
 	_ "embed"
 	"net/http"
 
-	"github.com/go-chi/chi/v5"
-
 	"footprints/api/console"
 )
 
@@ -19,7 +17,7 @@ func showOpenAPI(x *exchange) error {
 
 // showConsole needs no key, since the console's files hold no data.
 func showConsole(x *exchange) error {
-	if !console.Serve(x.w, chi.URLParam(x.r, "file")) {
+	if !console.Serve(x.w, x.route.URLParam("file")) {
 		return refuseRoute(x)
 	}
 	return nil

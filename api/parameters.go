@@ -8,8 +8,6 @@ import (
 	"time"
 	_ "time/tzdata" // so that every zone works on a machine without any
 
-	"github.com/go-chi/chi/v5"
-
 	"footprints/internal/visit"
 )
 
@@ -19,10 +17,7 @@ type parameter struct{ name, value string }
 
 // pathID returns an id from the path, percent-decoded exactly once. field names it in errors.
 func (x *exchange) pathID(placeholder, field string) (string, error) {
-	id := chi.URLParam(x.r, placeholder)
-	if x.r.URL.RawPath != "" { // only then does chi route on the path as it was sent
-		id, _ = url.PathUnescape(id) // net/http has refused bad escapes
-	}
+	id, _ := url.PathUnescape(x.route.URLParam(placeholder)) // net/http has refused bad escapes
 	return id, visit.CheckID(field, id)
 }
 

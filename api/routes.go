@@ -2,10 +2,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -26,9 +29,12 @@ type Config struct {
 // Server answers every route.
 type Server struct {
 	Config
-	router  *chi.Mux
-	gate    gate
-	metrics *metrics
+	router    *chi.Mux
+	endpoints map[[2]string]*endpoint // by method and pattern
+	unknown   *endpoint
+	gate      gate
+	metrics   *metrics
+	started   time.Time
 
 	workBytes  atomic.Int64
 	streams    atomic.Int32
@@ -39,7 +45,10 @@ type Server struct {
 
 // New makes a Server for a node.
 func New(config Config) *Server {
-	s := &Server{Config: config, router: chi.NewRouter(), gate: newGate(config.Keys), metrics: newMetrics(config.Node)}
+	s := &Server{
+		Config: config, router: chi.NewRouter(), endpoints: map[[2]string]*endpoint{},
+		gate: newGate(config.Keys), metrics: newMetrics(config.Node), started: time.Now(),
+	}
 	s.streaming, s.endStreams = context.WithCancel(context.Background())
 
 	s.route("POST", "/spaces/{id}/visits", mayRecord, s.recordVisit)
@@ -68,24 +77,42 @@ func New(config Config) *Server {
 	s.operatingRoute("/", needsNoKey, showConsole)
 	s.operatingRoute("/console/{file}", needsNoKey, showConsole)
 
-	s.router.NotFound(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: refuseRoute}))
-	s.router.MethodNotAllowed(s.handle(&endpoint{pattern: "unknown", unbounded: true, run: s.refuseMethod}))
+	s.unknown = &endpoint{pattern: "unknown", unbounded: true, run: s.refuseUnknown, observe: s.metrics.observer("", "unknown")}
 	return s
 }
 
 // route adds a route that takes the named query parameters and no others.
 func (s *Server) route(method, pattern string, needs permission, run func(*exchange) error, parameters ...string) {
-	s.router.Method(method, pattern, s.handle(&endpoint{method: method, pattern: pattern, needs: needs, run: run, parameters: parameters}))
+	s.add(&endpoint{method: method, pattern: pattern, needs: needs, run: run, parameters: parameters})
 }
 
 // operatingRoute adds a page that is answered even under overload, and ignores any query.
 func (s *Server) operatingRoute(pattern string, needs permission, run func(*exchange) error) {
-	handler := s.handle(&endpoint{method: "GET", pattern: pattern, needs: needs, run: run, unbounded: true})
-	s.router.Get(pattern, handler)
-	s.router.Head(pattern, handler)
+	for _, method := range []string{"GET", "HEAD"} {
+		s.add(&endpoint{method: method, pattern: pattern, needs: needs, run: run, unbounded: true})
+	}
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
+func (s *Server) add(e *endpoint) {
+	e.observe = s.metrics.observer(e.method, e.pattern)
+	s.router.Method(e.method, e.pattern, s)
+	s.endpoints[[2]string{e.method, e.pattern}] = e
+}
+
+// find has chi match the path as it was sent. chi's own ServeHTTP would copy each request to hand over its parameters.
+func (s *Server) find(x *exchange) *endpoint {
+	x.route.Reset()
+	pattern := s.router.Find(&x.route, x.r.Method, sentPath(x.r.URL))
+	return cmp.Or(s.endpoints[[2]string{x.r.Method, pattern}], s.unknown)
+}
+
+// sentPath is not EscapedPath, which turns a %2F into a / if the path also holds a byte that should have been escaped.
+func sentPath(u *url.URL) string {
+	if u.RawPath != "" {
+		return u.RawPath
+	}
+	return u.EscapedPath()
+}
 
 // BeginLeaving fails readiness, ends the event streams and asks clients to reconnect elsewhere. Requests are still served.
 func (s *Server) BeginLeaving() {
@@ -104,9 +131,9 @@ func refuseRoute(*exchange) error {
 	return visit.Errorf(visit.NotFound, "there is no such route; /openapi.json lists them, and a / in an id is written %%2F")
 }
 
-func (s *Server) refuseMethod(x *exchange) error {
+func (s *Server) refuseUnknown(x *exchange) error {
 	for _, method := range []string{"GET", "HEAD", "POST", "PUT", "DELETE"} {
-		if s.router.Match(chi.NewRouteContext(), method, x.r.URL.EscapedPath()) {
+		if s.router.Match(chi.NewRouteContext(), method, sentPath(x.r.URL)) {
 			x.w.Header().Add("Allow", method)
 		}
 	}

@@ -77,6 +77,11 @@ func TestIDsAndNamesComeBackExactly(t *testing.T) {
 			}
 		}
 	}
+	halfEscaped := httptest.NewRecorder()
+	s.handler.ServeHTTP(halfEscaped, httptest.NewRequestWithContext(t.Context(), "POST", "http://localhost/spaces/é%2Fx/visits", strings.NewReader(annsVisit)))
+	if got := s.IDs("é/x"); got != "ann" {
+		t.Errorf("a path with raw UTF-8 got %s, and the space lists %q", halfEscaped.Body, got)
+	}
 	s.Must(201, "POST", "/spaces/7/visits", "\uFEFF{\r\n\"visitor\\u005fid\": 123456789012345678901234567890, \"visitor_name\": null}\r\n")
 	s.expect(200, "POST", "/spaces/7/visits", `{"visitor_id": 7}`, `{"recorded":false,"reason":"self"}`)
 	if got := s.IDs("7"); got != "123456789012345678901234567890" {
