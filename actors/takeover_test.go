@@ -24,7 +24,7 @@ func (r *rig) takeOver() (drain func()) {
 	conn, err := pgx.Connect(ctx, r.url)
 	r.check(err)
 	defer conn.Close(ctx)
-	_, err = conn.Exec(ctx, `UPDATE footprints.leases SET expires_at = 'epoch'; UPDATE footprints.nodes SET expires_at = 'epoch'`)
+	_, err = conn.Exec(ctx, `UPDATE footprints.nodes SET expires_at = 'epoch'`)
 	r.check(err)
 	old := r.dir
 	r.dir = r.t.TempDir()

@@ -17,13 +17,13 @@ INSERT INTO footprints.meta DEFAULT VALUES;
 CREATE TABLE footprints.partitions (number smallint PRIMARY KEY);
 INSERT INTO footprints.partitions SELECT generate_series(0, 255);
 
+-- A lease lasts as long as its node's row says, so that a renewal writes one row.
 CREATE TABLE footprints.leases (
-    partition  smallint PRIMARY KEY,
-    journal    text,
-    run        text, -- NULL when the partition is free
-    epoch      bigint NOT NULL DEFAULT 0,
-    expires_at timestamptz NOT NULL DEFAULT 'epoch'
-) WITH (fillfactor = 30);
+    partition smallint PRIMARY KEY,
+    journal   text,
+    run       text, -- NULL when the partition is free
+    epoch     bigint NOT NULL DEFAULT 0
+);
 INSERT INTO footprints.leases (partition) SELECT generate_series(0, 255);
 
 -- One row for each data directory, about the latest process that served it.

@@ -117,7 +117,7 @@ type Renewal struct {
 	Seize   bool                      // and those whose lease has expired
 }
 
-// Renew reports a member as alive, renews, releases and takes leases, and returns the View after all that.
+// Renew reports a member as alive, which renews its leases; releases and takes leases; and returns the View after all that.
 // It is one round trip, so a process that freezes cannot leave it half done with locks held.
 func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 	view := &View{}
@@ -131,20 +131,21 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 			}
 			t.queue(`UPDATE footprints.leases SET journal = NULL, run = NULL WHERE run = $1 AND epoch = ($2::bigint[])[partition + 1]`, me.Run, epochs)
 		}
-		t.queue(`UPDATE footprints.leases SET expires_at = clock_timestamp() + $2 WHERE run = $1`, me.Run, r.Lease)
 		if r.Seize {
 			// A member that froze or was cut off in mid-flush still holds the locks that its successor needs.
 			t.queue(endWrites+`xact_start < clock_timestamp() - $1::interval AND application_name IN (
 				SELECT 'footprints ' || journal || ' ' || run FROM footprints.nodes WHERE expires_at < clock_timestamp())`, r.Lease/2)
 		}
 		if r.Take > 0 {
-			t.queue(`UPDATE footprints.leases SET journal = $1, run = $2, epoch = epoch + 1, expires_at = clock_timestamp() + $3
+			// With a silent node's row locked, its next renewal has to wait, and then sees what it has lost.
+			t.queue(`WITH silent AS (SELECT journal FROM footprints.nodes WHERE $3 AND expires_at < clock_timestamp() FOR SHARE SKIP LOCKED)
+				UPDATE footprints.leases SET journal = $1, run = $2, epoch = epoch + 1
 				WHERE partition = ANY (ARRAY(
 					SELECT partition FROM footprints.leases JOIN footprints.partitions ON number = partition
-					WHERE run IS NULL OR (run <> $2 AND (journal = $1 OR ($4 AND expires_at < clock_timestamp())))
-					ORDER BY journal IS DISTINCT FROM $1, partition LIMIT $5 FOR UPDATE SKIP LOCKED))
+					WHERE run IS NULL OR (run <> $2 AND (journal = $1 OR journal = ANY (ARRAY(TABLE silent))))
+					ORDER BY journal IS DISTINCT FROM $1, partition LIMIT $4 FOR UPDATE SKIP LOCKED))
 				AND EXISTS (SELECT FROM footprints.nodes WHERE journal = $1 AND run = $2)`,
-				me.Journal, me.Run, r.Lease, r.Seize, r.Take)
+				me.Journal, me.Run, r.Seize, r.Take)
 			// What an earlier run held beyond this one's share need not wait to expire: its journal has been replayed.
 			t.queue(`UPDATE footprints.leases SET journal = NULL, run = NULL WHERE journal = $1 AND run <> $2
 				AND EXISTS (SELECT FROM footprints.nodes WHERE journal = $1 AND run = $2)`, me.Journal, me.Run)
@@ -154,8 +155,11 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 			partition int16
 			lease     Lease
 		)
-		t.each([]any{&partition, &lease.Run, &lease.Epoch, &lease.Live}, func() error { view.Leases[partition] = lease; return nil },
-			`SELECT partition, coalesce(run, ''), epoch, run IS NOT NULL AND expires_at > clock_timestamp() FROM footprints.leases`)
+		t.each([]any{&partition, &lease.Run, &lease.Epoch}, func() error {
+			lease.Live = slices.ContainsFunc(view.Members, func(m Member) bool { return m.Live && m.Run == lease.Run })
+			view.Leases[partition] = lease
+			return nil
+		}, `SELECT partition, coalesce(run, ''), epoch FROM footprints.leases`)
 		t.scan([]any{&view.Database, &view.Version, &view.Applied, (*int64)(&view.Steady)},
 			`SELECT database_id, version, `+appliedSQL+`, (SELECT max(steady) FROM footprints.nodes) FROM footprints.meta`, me.Journal)
 		return nil

@@ -156,7 +156,7 @@ func TestOnlyOneLoneServerHasADatabase(t *testing.T) {
 
 	proxy.Cut()
 	proctest.Eventually(t, "the leases to run out", func() bool {
-		return pgtest.Exec(t, database, `SELECT FROM footprints.leases WHERE expires_at > now() UNION SELECT FROM footprints.nodes WHERE expires_at > now()`) == 0
+		return pgtest.Exec(t, database, `SELECT FROM footprints.nodes WHERE expires_at > now()`) == 0
 	})
 	first.Visit("bob", "cat")
 	second := startLone(t, database)
