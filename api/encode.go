@@ -53,15 +53,17 @@ func (x *exchange) appendSpaceVisited(l *visit.Link) {
 	x.out = append(x.out, '}', ',')
 }
 
-func (x *exchange) appendBlock(prefix string, l *visit.Link) {
-	x.appendText(prefix, l.ID)
+func (x *exchange) appendBlocked(l *visit.Link) {
+	x.appendText(`{"visitor_id":`, l.ID)
 	x.appendNumber(`,"blocked_at":`, l.At.Millis())
 	x.out = append(x.out, '}', ',')
 }
 
-func (x *exchange) appendBlocked(l *visit.Link) { x.appendBlock(`{"visitor_id":`, l) }
-
-func (x *exchange) appendBlocker(l *visit.Link) { x.appendBlock(`{"space_id":`, l) }
+// appendBlocker is for the blocked person's eyes, so it does not say who.
+func (x *exchange) appendBlocker(l *visit.Link) {
+	x.appendNumber(`{"blocked_at":`, l.At.Millis())
+	x.out = append(x.out, '}', ',')
+}
 
 func (x *exchange) appendBucket(start visit.Time, visits int64) {
 	x.appendNumber(`{"start":`, start.Millis())

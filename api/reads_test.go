@@ -147,8 +147,8 @@ func TestAnExportHoldsEverythingUnflushed(t *testing.T) {
 	}
 	s.Get("/visitors/bob/export", &export)
 	got := fmt.Sprintln(export.Stats.Total, len(export.Spaces), export.Spaces[0]["visitor_name"], len(export.Visitors),
-		export.Blocks[0]["visitor_id"], export.BlockedBy[0]["space_id"], export.Days[0]["visits"])
-	if want := "2500 1200 Bob 2499 7 eve 2500\n"; got != want {
+		export.Blocks[0]["visitor_id"], export.BlockedBy, export.Days[0]["visits"])
+	if want := "2500 1200 Bob 2499 7 [map[blocked_at:1.7729712e+12]] 2500\n"; got != want {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 }

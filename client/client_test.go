@@ -144,7 +144,7 @@ func testPrivacy(t *testing.T, c *client.Client) {
 
 	export, err := c.Export(ctx, "eve")
 	check(t, err)
-	equal(t, "the export", fmt.Sprint(export.Spaces[0].SpaceID, export.BlockedBy[0].SpaceID, export.Visitors[0].ID, export.DailyVisits[0].Visits), "dorafinndora1")
+	equal(t, "the export", fmt.Sprint(export.Spaces[0].SpaceID, len(export.BlockedBy), export.Visitors[0].ID, export.DailyVisits[0].Visits), "dora1dora1")
 	var text bytes.Buffer
 	check(t, c.ExportTo(ctx, "eve", &text))
 	var copied client.Export

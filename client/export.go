@@ -19,10 +19,9 @@ type Export struct {
 	DailyVisits []Bucket       `json:"daily_visits"` // UTC days that had a visit
 }
 
-// Blocker is a space that has blocked the person.
+// Blocker is a block against the person. It does not say who made it.
 type Blocker struct {
-	SpaceID   string `json:"space_id"`
-	BlockedAt Time   `json:"blocked_at"`
+	BlockedAt Time `json:"blocked_at"`
 }
 
 // Export reads a person's whole export into memory.
