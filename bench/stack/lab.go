@@ -85,17 +85,12 @@ func (l *Lab) Command(ctx context.Context, db *Database, args ...string) (*exec.
 	return cmd, nil
 }
 
-// build gives the peers the product's profile too, since much of what it speeds up is net/http and the runtime.
 func (l *Lab) build(ctx context.Context, module, pkg string) (string, error) {
 	if binary, ok := l.built[pkg]; ok {
 		return binary, nil
 	}
-	profile := filepath.Join(l.root, "cmd", "footprints", "default.pgo")
-	if _, err := os.Stat(profile); err != nil {
-		profile = "off"
-	}
 	binary := filepath.Join(l.Dir, filepath.Base(pkg))
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-pgo="+profile, "-o", binary, pkg)
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary, pkg)
 	cmd.Dir = filepath.Join(l.root, module)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)

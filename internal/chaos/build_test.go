@@ -47,7 +47,7 @@ func buildBinary(t *testing.T) string {
 	must(t, err)
 	overlayPath, binary := filepath.Join(work, "overlay.json"), filepath.Join(work, "footprints")
 	must(t, os.WriteFile(overlayPath, overlay, 0o600))
-	cmd := exec.Command("go", "build", "-overlay", overlayPath, "-pgo=off", "-buildvcs=false", "-ldflags=-w", "-o", binary, "./cmd/footprints")
+	cmd := exec.Command("go", "build", "-overlay", overlayPath, "-buildvcs=false", "-ldflags=-w", "-o", binary, "./cmd/footprints")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("building with the wrappers in testdata: %v\n%s", err, out)

@@ -43,7 +43,7 @@ var build = sync.OnceValues(func() (string, error) {
 
 	// A profile would compile every dependency a second time.
 	next := path + ".next"
-	cmd := exec.Command("go", "build", "-pgo=off", "-buildvcs=false", "-o", next, "./cmd/footprints")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", next, "./cmd/footprints")
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build cmd/footprints: %w\n%s", err, out)
@@ -70,7 +70,7 @@ func noteSources(root string) error {
 	const files = `{{if and .Module .Module.Main}}{{$dir := .Dir}}{{$dir}}
 {{range .EmbedFiles}}{{$dir}}/{{.}}
 {{end}}{{end}}`
-	cmd := exec.Command("go", "list", "-pgo=off", "-buildvcs=false", "-deps", "-f", files, "./cmd/footprints")
+	cmd := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", files, "./cmd/footprints")
 	cmd.Dir = root
 	out, err := cmd.Output()
 	if err != nil {
