@@ -62,7 +62,8 @@ export function confirmed(verb, whom, effect) {
   write({ "#confirm-title": `${verb} \u2068${whom}\u2069?`, "#confirm-text": effect, "#confirm-yes": verb });
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  // The close event of the question before can come after this one has opened.
+  return new Promise((resolve) => (dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes")));
 }
 
 /** @param {string} selector @param {() => unknown} action */
