@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"footprints/internal/pgtest"
+	"footprints/internal/proctest"
 	"footprints/internal/visit"
 )
 
@@ -193,4 +194,24 @@ func TestRetentionDeletesWhatItHides(t *testing.T) {
 	if dump := pgtest.Dump(t, r.url); strings.Contains(dump, "long-gone") || !strings.Contains(dump, "recent") {
 		t.Fatalf("the wrong entries were deleted:\n%s", dump)
 	}
+}
+
+// A plan made from the statistics of an empty table would walk all of it for each row.
+func TestFlushesLookRowsUpWhateverTheStatisticsSay(t *testing.T) {
+	t.Parallel()
+	const spaces = 500
+	r := newRig(t, nil)
+	pgtest.Exec(t, r.url, `VACUUM ANALYZE footprints.spaces, footprints.visitors`)
+	for _, n := range []int{1, spaces, spaces} {
+		visits := make([]visit.Visit, n)
+		for i := range visits {
+			visits[i] = numbered(strconv.Itoa(i), 1)
+		}
+		r.record(false, visits...)
+		r.flush()
+	}
+	r.config.Store.Close() // a connection reports its counts when it ends
+	proctest.Eventually(t, "a look-up for each revisit", func() bool {
+		return pgtest.Exec(t, r.url, `SELECT FROM pg_stat_user_indexes WHERE indexrelname = 'visitors_pkey' AND idx_scan >= `+strconv.Itoa(spaces)) == 1
+	})
 }

@@ -39,7 +39,7 @@ func (t *tx) readHead(head *Head, journal string, oldest int64) {
 	t.scan([]any{&head.Version, &head.Applied, &head.hasOrphans},
 		`SELECT version, `+appliedSQL+`, EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned) FROM footprints.meta`, journal)
 	if oldest != NoRecords {
-		head.Cutoffs = t.readCutoffs(`WHERE version > $1`, oldest)
+		head.Cutoffs = t.readCutoffs(`footprints.cutoffs WHERE version > $1`, oldest)
 	}
 }
 

@@ -59,12 +59,12 @@ func (t *tx) readCutoffsCovering(entries []Scope) Cutoffs {
 			spaces, visitors = append(spaces, scope.Space), append(visitors, int64(scope.Visitor))
 		}
 	}
-	return t.readCutoffs(`JOIN unnest($1::uuid[], $2::bigint[]) AS wanted (space_key, visitor_key) USING (space_key, visitor_key)`,
-		spaces, visitors)
+	return t.readCutoffs(`unnest($1::uuid[], $2::bigint[]) AS wanted (space, visitor), LATERAL (
+		SELECT * FROM footprints.cutoffs WHERE space_key = space AND visitor_key = visitor OFFSET 0) AS found`, spaces, visitors)
 }
 
 // readCutoffs returns a map that the next send fills.
-func (t *tx) readCutoffs(which string, args ...any) Cutoffs {
+func (t *tx) readCutoffs(from string, args ...any) Cutoffs {
 	cutoffs := Cutoffs{}
 	var (
 		scope  Scope
@@ -72,6 +72,6 @@ func (t *tx) readCutoffs(which string, args ...any) Cutoffs {
 	)
 	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &cutoff.Version, &cutoff.Until},
 		func() error { cutoffs[scope] = cutoff; return nil },
-		`SELECT space_key, visitor_key, version, until FROM footprints.cutoffs `+which, args...)
+		`SELECT space_key, visitor_key, version, until FROM `+from, args...)
 	return cutoffs
 }

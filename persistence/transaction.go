@@ -23,8 +23,11 @@ const pinPlans = `SELECT set_config('enable_seqscan', 'off', true), set_config('
 	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 // A writer is durable whatever the database's default, and cannot hold its locks for long if it hangs.
+// It plans its joins afresh: a plan kept from when a table was nearly empty walks all of it for each key.
+// Readers keep their plans, and so write their joins as LATERAL look-ups.
 const writerSettings = `SELECT set_config('application_name', $1, true), set_config('statement_timeout', '0', true),
 	set_config('lock_timeout', '0', true), set_config('idle_in_transaction_session_timeout', '30s', true),
+	set_config('plan_cache_mode', 'force_custom_plan', true),
 	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
 // tx is a transaction that sends its statements in as few round trips as it can: they wait in
