@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"time"
 
 	"footprints/internal/visit"
 	"footprints/persistence"
@@ -21,7 +20,7 @@ func (n *Node) Blocks(space string, after visit.Position, limit int) ([]visit.Li
 }
 
 func (n *Node) links(q *persistence.LinkQuery) (links []visit.Link, more bool, err error) {
-	err = n.query(time.Now().Add(n.config.RequestTimeout), func(ctx context.Context) (err error) {
+	err = n.query(n.deadline(), func(ctx context.Context) (err error) {
 		links, more, err = n.config.Store.Links(ctx, q)
 		return err
 	})
@@ -42,7 +41,7 @@ func (n *Node) eachSpace(q *persistence.LinkQuery, fn func(*visit.Link) error) e
 	q.Limit = 1000
 	for after := ""; ; {
 		var links []visit.Link
-		err := n.query(time.Now().Add(n.config.RequestTimeout), func(ctx context.Context) (err error) {
+		err := n.query(n.deadline(), func(ctx context.Context) (err error) {
 			links, err = n.config.Store.SpacesAfter(ctx, q, after)
 			return err
 		})

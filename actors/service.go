@@ -14,9 +14,11 @@ import (
 
 var calls = sync.Pool{New: func() any { return new(Call) }}
 
+func (n *Node) deadline() time.Time { return time.Now().Add(n.config.RequestTimeout) }
+
 func (n *Node) newCall(op Op, space string) *Call {
 	call := calls.Get().(*Call)
-	call.Op, call.Deadline, call.Query.Space = op, time.Now().Add(n.config.RequestTimeout), space
+	call.Op, call.Deadline, call.Query.Space = op, n.deadline(), space
 	return call
 }
 

@@ -19,12 +19,12 @@ func (s *Server) streamEvents(x *exchange) error {
 		return err
 	}
 	defer s.streams.Add(-1)
-	if s.streams.Add(1) > maxStreams || s.leaving.Load() {
+	if s.streams.Add(1) > maxStreams || s.isLeaving() {
 		return visit.Errorf(visit.Unavailable, "this node takes no more event streams")
 	}
 	ctx, cancel := context.WithCancel(x.r.Context())
 	defer cancel()
-	defer context.AfterFunc(s.streaming, cancel)()
+	defer context.AfterFunc(s.staying, cancel)()
 
 	var sent time.Time
 	err = s.Node.Watch(ctx, space, func(events []visit.Event) error {

@@ -64,7 +64,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := exchanges.Get().(*exchange)
 	x.server, x.w, x.r, x.status = s, w, r, http.StatusOK
 	defer x.recycle()
-	if s.leaving.Load() {
+	if s.isLeaving() {
 		w.Header().Set("Connection", "close")
 	}
 	e := s.find(x)

@@ -36,11 +36,10 @@ type Server struct {
 	metrics   *metrics
 	started   time.Time
 
-	workBytes  atomic.Int64
-	streams    atomic.Int32
-	leaving    atomic.Bool
-	streaming  context.Context // ends when streams must
-	endStreams context.CancelFunc
+	workBytes atomic.Int64
+	streams   atomic.Int32
+	staying   context.Context // ends at BeginLeaving
+	leave     context.CancelFunc
 }
 
 // New makes a Server for a node.
@@ -49,7 +48,7 @@ func New(config Config) *Server {
 		Config: config, router: chi.NewRouter(), endpoints: map[[2]string]*endpoint{},
 		gate: newGate(config.Keys), metrics: newMetrics(config.Node), started: time.Now(),
 	}
-	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.staying, s.leave = context.WithCancel(context.Background())
 
 	s.route("POST", "/spaces/{id}/visits", mayRecord, s.recordVisit)
 	s.route("POST", "/visits", mayRecord, s.recordBatch)
@@ -115,10 +114,9 @@ func sentPath(u *url.URL) string {
 }
 
 // BeginLeaving fails readiness, ends the event streams and asks clients to reconnect elsewhere. Requests are still served.
-func (s *Server) BeginLeaving() {
-	s.leaving.Store(true)
-	s.endStreams()
-}
+func (s *Server) BeginLeaving() { s.leave() }
+
+func (s *Server) isLeaving() bool { return s.staying.Err() != nil }
 
 func serveWith(handler http.Handler) func(*exchange) error {
 	return func(x *exchange) error {

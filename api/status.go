@@ -52,7 +52,7 @@ func showAlive(x *exchange) error {
 
 func (s *Server) showReady(x *exchange) error {
 	switch {
-	case s.leaving.Load():
+	case s.isLeaving():
 		return visit.Errorf(visit.Unavailable, "the node is shutting down")
 	case !s.Node.Ready():
 		return visit.Errorf(visit.Unavailable, "the node cannot renew its leases")
@@ -63,7 +63,7 @@ func (s *Server) showReady(x *exchange) error {
 func (s *Server) showStatus(x *exchange) error {
 	status := s.Node.Status()
 	var a statusAnswer
-	a.Node.ID, a.Node.Version, a.Node.Ready = status.Journal, s.Version, status.Ready && !s.leaving.Load()
+	a.Node.ID, a.Node.Version, a.Node.Ready = status.Journal, s.Version, status.Ready && !s.isLeaving()
 	a.Database.Up = status.PostgresUp
 	if !status.RestoredAt.IsZero() {
 		a.Database.RestoredAt = status.RestoredAt.UnixMilli()
