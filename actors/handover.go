@@ -90,10 +90,13 @@ func (k *keeper) stopAdmitting(partitions []int) {
 // finishHandover releases what was flushed. After a failed flush the node serves on, and tries again later.
 func (k *keeper) finishHandover(err error) {
 	k.handingOver = false
+	if k.ended { // leave may have closed more since this flush began; Stop flushes and frees them all
+		return
+	}
 	for _, p := range k.inState(draining) {
 		if err == nil {
 			k.held[p].state = releasing
-		} else if !k.ended {
+		} else {
 			k.held[p].state = admitting
 			k.node.partitions[p].do((*partition).open)
 		}
