@@ -64,7 +64,7 @@ linters:
             - $all
             - "!$test"
             - "!${config-path}/{persistence,migrations,bench}/**"
-            - "!${config-path}/internal/{localpg,pgtest,chaos}/**"
+            - "!${config-path}/internal/{localpg,testkit}/**"
           deny:
             - { pkg: database/sql, desc: SQL lives in persistence and migrations }
             - { pkg: github.com/jackc/pgx, desc: SQL lives in persistence and migrations }
@@ -74,7 +74,7 @@ linters:
             - $all
             - "!$test"
             - "!${config-path}/{api,client,bench}/**"
-            - "!${config-path}/internal/{apitest,proctest,chaos}/**"
+            - "!${config-path}/internal/testkit/**"
           deny:
             - { pkg: net/http, desc: HTTP lives in api and client }
             - { pkg: github.com/go-chi/chi, desc: HTTP lives in api and client }

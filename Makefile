@@ -54,7 +54,7 @@ bench: ## Measure against Redis + Postgres and Postgres alone
 
 chaos: ## Check the guarantees under a long run of injected faults
 	@scripts/need postgres
-	go test ./internal/chaos -count=1 -timeout 60m -v -long $(ARGS)
+	go test ./internal/testkit/chaos -count=1 -timeout 60m -v -long $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME (10s)
 	@scripts/need postgres

@@ -25,35 +25,35 @@ func (s *space) admit(v *visit.Visit, b *batch, now instant) visit.Result {
 	if v.Visitor != "" {
 		visitor = visit.KeyOfVisitor(v.Visitor)
 	}
-	r := writebehind.Record{Space: v.Space, At: v.At, Version: s.version, Horizon: s.node.horizon(now.wall)}
+	r := writebehind.Record{Space: v.Space, At: v.At, Version: s.version, RetentionCutoff: s.node.horizon(now.wall)}
 	if !v.Anonymous {
 		r.VisitorKey, r.Visitor, r.Name = visitor, v.Visitor, v.Name
 	}
 	late := v.At != 0 && v.At <= now.wall
 	_, blocked := s.blocks[visitor]
 	switch {
-	case v.Retry != 0 && s.retries[v.Retry] > now.steady:
+	case v.Idempotency != 0 && s.retries[v.Idempotency] > now.steady:
 		return visit.Result{Outcome: visit.Duplicate}
 	case blocked:
 		return visit.Result{Outcome: visit.Blocked}
 	case late && v.At <= s.erasedUntil(r.VisitorKey, b):
 		return visit.Result{Outcome: visit.Erased}
-	case late && v.At < r.Horizon:
+	case late && v.At < r.RetentionCutoff:
 		return visit.Result{Outcome: visit.Expired}
-	case v.Retry != 0 && int64(len(s.retries))*mapEntryBytes > max(config.MaxSpaceBytes/4, 1<<20):
+	case v.Idempotency != 0 && int64(len(s.retries))*mapEntryBytes > max(config.MaxSpaceBytes/4, 1<<20):
 		return visit.Failure(errTooManyRetryKeys)
 	}
 	if !b.call.Backfill {
 		if refusal := s.limit(visitor, now); refusal.Limited() {
 			return refusal
 		}
-		r.SpentUntil = s.node.shape.Expiry(now.steady)
+		r.QuotaExpiry = s.node.shape.Expiry(now.steady)
 	}
 	if !late {
 		r.At = max(now.wall, s.stamped+1, s.seenAt+1)
 	}
-	if v.Retry != 0 {
-		r.Retry = persistence.Retry{Key: v.Retry, Expiry: now.steady + config.DedupeWindow, Window: config.DedupeWindow}
+	if v.Idempotency != 0 {
+		r.Idempotency = persistence.Idempotency{Key: v.Idempotency, Expiry: now.steady + config.DedupeWindow, Window: config.DedupeWindow}
 	}
 	if err := s.append(&r); err != nil {
 		return visit.Failure(err)
@@ -80,25 +80,25 @@ func (s *space) limit(visitor visit.VisitorKey, now instant) (refusal visit.Resu
 }
 
 func (s *space) append(r *writebehind.Record) error {
-	ticket, err := s.node.log.Append(s.key, r)
+	lsn, err := s.node.log.Append(s.key, r)
 	if err != nil {
 		return s.node.refusalByJournal(err)
 	}
-	s.ticket = ticket
+	s.lsn = lsn
 	return nil
 }
 
 // remember brings memory in step with a record that the journal took.
 func (s *space) remember(r *writebehind.Record, visitor visit.VisitorKey, now instant) {
 	s.stamped = max(s.stamped, r.At)
-	if r.SpentUntil != 0 {
+	if r.QuotaExpiry != 0 {
 		s.ring.Add(s.node.shape, now.steady)
 		if visitor != 0 && s.node.config.VisitorLimit > 0 {
-			s.visitors.Add(visitor, r.SpentUntil)
+			s.visitors.Add(visitor, r.QuotaExpiry)
 		}
 	}
-	if r.Retry.Key != 0 {
-		put(&s.retries, r.Retry.Key, r.Retry.Expiry)
+	if r.Idempotency.Key != 0 {
+		put(&s.retries, r.Idempotency.Key, r.Idempotency.Expiry)
 	}
 	if r.VisitorKey != 0 {
 		s.list.Put(&visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name})

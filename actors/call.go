@@ -77,8 +77,8 @@ type Local interface {
 	Serve(call *Call) error
 	// Wake has the node look at the leases now.
 	Wake()
-	// Steady reads the clock that all nodes share.
-	Steady() time.Duration
+	// ClusterTime reads the clock that all nodes share.
+	ClusterTime() time.Duration
 }
 
 // GrainName is the name of a partition's actor. Every node has all of them, open or not.

@@ -13,13 +13,13 @@ import (
 // Drain flushes the journal of a node that will not return, frees its leases and deletes the journal.
 func Drain(ctx context.Context, store *persistence.Store, dir *journal.Dir, logger *slog.Logger) error {
 	store.Identify(dir.ID(), "drain")
-	steady, err := store.SteadyTime(ctx)
+	steady, err := store.ClusterTime(ctx)
 	if err != nil {
 		return err
 	}
 	log, err := writebehind.Open(ctx, writebehind.Config{
 		Store: store, Dir: dir, Logger: logger, Patience: time.Minute,
-		Steady: func() time.Duration { return steady }, OnFailure: func(error) {},
+		ClusterTime: func() time.Duration { return steady }, OnFailure: func(error) {},
 	})
 	if err != nil {
 		return err

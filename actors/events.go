@@ -49,12 +49,12 @@ func (n *Node) pollEvents(key visit.SpaceKey, call *Call) error {
 		if err := n.turnOf(key, call).err; err != nil {
 			return err
 		}
-		ticket, published, err := n.events.read(key, call)
+		lsn, published, err := n.events.read(key, call)
 		if err != nil || starting {
 			return err
 		}
 		if len(call.Events) > 0 {
-			if n.log.Wait(ticket) != nil {
+			if n.log.Wait(lsn) != nil {
 				return errDisk
 			}
 			return nil
@@ -78,14 +78,14 @@ type hub struct {
 type stream struct {
 	events    []visit.Event // only appended to and cut from the front, so readers can share it
 	end       uint64        // the cursor after the last event; it starts at random, so no other stream takes it
-	ticket    journal.Ticket
+	lsn       journal.LSN
 	published chan struct{} // nil while nobody waits
 	sweeps    int
 	read      bool   // since the last cut
 	cutAt     uint64 // the end at the last cut
 }
 
-func (h *hub) publish(key visit.SpaceKey, event visit.Event, ticket journal.Ticket) {
+func (h *hub) publish(key visit.SpaceKey, event visit.Event, lsn journal.LSN) {
 	if h.watched.Load() == 0 {
 		return
 	}
@@ -94,7 +94,7 @@ func (h *hub) publish(key visit.SpaceKey, event visit.Event, ticket journal.Tick
 	if s := h.streams[key]; s != nil {
 		s.events = append(s.events[max(len(s.events)+1-streamEvents, 0):], event.Clone())
 		s.end++
-		s.ticket = ticket
+		s.lsn = lsn
 		s.wake()
 	}
 }
@@ -106,8 +106,8 @@ func (s *stream) wake() {
 	}
 }
 
-// read fills in the call's events and moves its cursor past them. They are on disk once the ticket is.
-func (h *hub) read(key visit.SpaceKey, call *Call) (_ journal.Ticket, published <-chan struct{}, _ error) {
+// read fills in the call's events and moves its cursor past them. They are on disk once the lsn is.
+func (h *hub) read(key visit.SpaceKey, call *Call) (_ journal.LSN, published <-chan struct{}, _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.streams[key]
@@ -129,7 +129,7 @@ func (h *hub) read(key visit.SpaceKey, call *Call) (_ journal.Ticket, published 
 		s.published = make(chan struct{})
 	}
 	call.Events, call.Cursor, s.read = s.after(call.Cursor), s.end, true
-	return s.ticket, s.published, nil
+	return s.lsn, s.published, nil
 }
 
 func (s *stream) after(cursor uint64) []visit.Event {

@@ -73,7 +73,7 @@ func (n *Node) evictIdle() {
 	if n.routes.Load().down {
 		return
 	}
-	idleSince := int64(n.Steady() - n.config.IdleTimeout)
+	idleSince := int64(n.ClusterTime() - n.config.IdleTimeout)
 	for _, p := range n.partitions {
 		if p.coldest.Load() <= idleSince {
 			p.do(func(p *partition) {

@@ -73,7 +73,7 @@ func (k *keeper) join(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := n.config.Store.Join(ctx, &k.me, n.config.Lease, n.Steady()); err != nil {
+	if err := n.config.Store.Join(ctx, &k.me, n.config.Lease, n.ClusterTime()); err != nil {
 		return err
 	}
 	if n.log.WentBack() {
@@ -157,7 +157,7 @@ func (k *keeper) renew(ctx context.Context) error {
 		}
 		return err
 	}
-	n.catchUpWith(view.Steady)
+	n.catchUpWith(view.ClusterTime)
 	// The lease runs on Postgres's clock from some time after start. A tenth is left for drift.
 	k.next.view, k.next.validUntil = view, start.Add(lease*9/10)
 	losses := k.next.losses
@@ -176,8 +176,8 @@ func (k *keeper) renew(ctx context.Context) error {
 
 func (k *keeper) renewal(now time.Time) *persistence.Renewal {
 	lease := k.node.config.Lease
-	r := &persistence.Renewal{Me: &k.me, Lease: lease, Steady: k.node.Steady(), Take: max(k.quota()-k.count(), 0)}
-	k.me.Flushed = r.Steady - k.node.log.Backlog().Age
+	r := &persistence.Renewal{Me: &k.me, Lease: lease, ClusterTime: k.node.ClusterTime(), Take: max(k.quota()-k.count(), 0)}
+	k.me.Flushed = r.ClusterTime - k.node.log.Backlog().Age
 	// After an outage every lease has expired. Their holders get time to come back before any is seized.
 	r.Seize = r.Take > 0 && (k.lone || now.Sub(k.healthySince) > lease/2)
 	for p, h := range k.held {
@@ -190,7 +190,7 @@ func (k *keeper) renewal(now time.Time) *persistence.Renewal {
 
 // review looks for what should never happen to a database, and then brings the feed up to the view.
 // version and applied are what this node knew before it asked.
-func (k *keeper) review(ctx context.Context, view *persistence.View, version int64, applied persistence.Mark) error {
+func (k *keeper) review(ctx context.Context, view *persistence.View, version int64, applied persistence.Checkpoint) error {
 	n := k.node
 	n.log.Compare(applied, view.Applied)
 	restored := n.log.WentBack() || view.Version < version

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 )
 
@@ -93,8 +93,8 @@ func TestVisitsBeforeAPanicStillWaitForTheirSync(t *testing.T) {
 	b.next[0] = 1 // a second visit, which is not there
 	r.send(&b.turns[0])
 	b.over.Wait()
-	if turn := &b.turns[0]; turn.err == nil || call.Results[0].Outcome != visit.Recorded || turn.ticket == 0 {
-		t.Fatalf("the turn ended with %v, %+v and ticket %d", turn.err, call.Results[0], turn.ticket)
+	if turn := &b.turns[0]; turn.err == nil || call.Results[0].Outcome != visit.Recorded || turn.lsn == 0 {
+		t.Fatalf("the turn ended with %v, %+v and lsn %d", turn.err, call.Results[0], turn.lsn)
 	}
 }
 
@@ -181,7 +181,7 @@ func TestAFlushWhoseAnswerIsLostCountsOnce(t *testing.T) {
 func TestRetentionDeletesWhatItHides(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *Config) { c.Retention = 90 * visit.Day })
-	r.expect(visit.Recorded, visit.Visit{Space: "bob", Visitor: "long-gone", Retry: 1})
+	r.expect(visit.Recorded, visit.Visit{Space: "bob", Visitor: "long-gone", Idempotency: 1})
 	r.clock.pass(60 * visit.Day)
 	r.expect(visit.Recorded, visit.Visit{Space: "bob", Visitor: "recent"})
 	r.flush()

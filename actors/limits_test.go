@@ -89,7 +89,7 @@ func TestOnlyRecordedLiveVisitsUseAllowance(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, limitedTo(2, 0))
 	r.check(r.Block("bob", "eve"))
-	keyed := visit.Visit{Space: "bob", Visitor: "ann", Retry: 7}
+	keyed := visit.Visit{Space: "bob", Visitor: "ann", Idempotency: 7}
 	r.expect(visit.Recorded, keyed)
 	r.expect(visit.Duplicate, keyed)
 	r.expect(visit.Self, visit.Visit{Space: "bob", Visitor: "bob"})

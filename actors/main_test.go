@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

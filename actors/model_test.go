@@ -23,14 +23,14 @@ type modelSpace struct {
 	seenAt    visit.Time
 	blocks    map[string]bool
 	removed   map[string]visit.Time // until when; "" is the whole space
-	retries   map[visit.RetryKey]time.Duration
+	retries   map[visit.IdempotencyKey]time.Duration
 }
 
 func (m *model) space(id string) *modelSpace {
 	if m.spaces[id] == nil {
 		m.spaces[id] = &modelSpace{
 			entries: map[string]visit.Entry{}, blocks: map[string]bool{},
-			removed: map[string]visit.Time{}, retries: map[visit.RetryKey]time.Duration{},
+			removed: map[string]visit.Time{}, retries: map[visit.IdempotencyKey]time.Duration{},
 		}
 	}
 	return m.spaces[id]
@@ -52,7 +52,7 @@ func (m *model) decide(v *visit.Visit, now visit.Time, monotonic time.Duration) 
 	switch {
 	case v.Visitor == v.Space:
 		return visit.Self
-	case s.retries[v.Retry] > monotonic:
+	case s.retries[v.Idempotency] > monotonic:
 		return visit.Duplicate
 	case s.blocks[v.Visitor]:
 		return visit.Blocked
@@ -67,8 +67,8 @@ func (m *model) decide(v *visit.Visit, now visit.Time, monotonic time.Duration) 
 func (m *model) record(v *visit.Visit, at, now visit.Time, monotonic time.Duration) {
 	s := m.space(v.Space)
 	s.times = append(s.times, at)
-	if v.Retry != 0 {
-		s.retries[v.Retry] = monotonic + m.dedupe
+	if v.Idempotency != 0 {
+		s.retries[v.Idempotency] = monotonic + m.dedupe
 	}
 	if v.Anonymous {
 		s.anonymous++

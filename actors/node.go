@@ -88,14 +88,14 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.keeper = newKeeper(n)
 	config.Store.Identify(config.Journal.ID(), n.system.ID)
 
-	steady, err := config.Store.SteadyTime(ctx)
+	steady, err := config.Store.ClusterTime(ctx)
 	if err != nil {
 		return nil, err
 	}
 	n.catchUpWith(steady)
 	n.log, err = writebehind.Open(ctx, writebehind.Config{
 		Store: config.Store, Feed: n.feed, Dir: config.Journal, MaxBytes: config.MaxJournalBytes,
-		Patience: config.RequestTimeout, Steady: n.Steady, Logger: config.Logger, OnFailure: n.fail,
+		Patience: config.RequestTimeout, ClusterTime: n.ClusterTime, Logger: config.Logger, OnFailure: n.fail,
 	})
 	if err != nil {
 		return nil, err
@@ -180,11 +180,11 @@ func (n *Node) now() instant {
 // Now is the wall time.
 func (n *Node) Now() visit.Time { return n.now().wall }
 
-// Steady reads the clock that all nodes share, and that no step of a wall clock moves.
-func (n *Node) Steady() time.Duration { return n.now().steady }
+// ClusterTime reads the clock that all nodes share, and that no step of a wall clock moves.
+func (n *Node) ClusterTime() time.Duration { return n.now().steady }
 
 func (n *Node) catchUpWith(steady time.Duration) {
-	n.steadyOffset.Add(int64(max(steady-n.Steady(), 0)))
+	n.steadyOffset.Add(int64(max(steady-n.ClusterTime(), 0)))
 }
 
 // horizon is the time before which entries have expired, or zero.

@@ -53,7 +53,7 @@ func (n *Node) Serve(call *Call) error {
 		if t.err != nil {
 			return t.err
 		}
-		return n.commit(r, t.ticket)
+		return n.commit(r, t.lsn)
 	case OpEvents:
 		return n.pollEvents(key, call)
 	default:
@@ -90,9 +90,9 @@ func (n *Node) record(r *routes, call *Call) error {
 	}
 	b.over.Wait()
 
-	var last journal.Ticket
+	var last journal.LSN
 	for i := range b.turns {
-		last = max(last, b.turns[i].ticket)
+		last = max(last, b.turns[i].lsn)
 	}
 	doubt := n.commit(r, last)
 	for i := range b.turns {
@@ -110,8 +110,8 @@ func (n *Node) record(r *routes, call *Call) error {
 }
 
 // commit returns once a write may be answered: it is on disk, and nobody else has owned its partition since r.
-func (n *Node) commit(r *routes, ticket journal.Ticket) error {
-	if n.log.Wait(ticket) != nil {
+func (n *Node) commit(r *routes, lsn journal.LSN) error {
+	if n.log.Wait(lsn) != nil {
 		return errNotSynced
 	}
 	if latest := n.routes.Load(); latest.losses != r.losses || !latest.valid() {
@@ -136,7 +136,7 @@ func (n *Node) findForgottenCutoffs(b *batch) error {
 		return nil
 	}
 	return n.query(b.call.Deadline, func(ctx context.Context) (err error) {
-		b.cutoffs, err = n.config.Store.CutoffsCovering(ctx, entries)
+		b.cutoffs, err = n.config.Store.TombstonesCovering(ctx, entries)
 		return err
 	})
 }
@@ -152,7 +152,7 @@ func (n *Node) visitors(key visit.SpaceKey, call *Call) error {
 		case t.err != nil:
 			return t.err
 		case t.pastMemory:
-		case n.log.Wait(t.ticket) != nil:
+		case n.log.Wait(t.lsn) != nil:
 			return errDisk
 		default:
 			return nil

@@ -94,7 +94,7 @@ func (p *partition) deliver(t *turn) {
 	case r.held != nil:
 		r.held = append(r.held, t)
 	case !p.tell(r, t):
-		t.ticket = r.space.ticket // for the visits that it had accepted by then
+		t.lsn = r.space.lsn // for the visits that it had accepted by then
 		t.refuse(errPanicked)
 	case t.need != needNothing:
 		p.startLoad(r, t)

@@ -129,7 +129,7 @@ func (d *driver) send(n int) {
 			v.At = d.Now().Add(time.Minute)
 		}
 		if d.oneIn(5) {
-			v.Retry = visit.RetryKey(1 + d.random.IntN(40))
+			v.Idempotency = visit.IdempotencyKey(1 + d.random.IntN(40))
 		}
 		visits[i] = v
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"

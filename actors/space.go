@@ -30,12 +30,12 @@ type space struct {
 	ring     window.Ring
 	visitors window.Visitors
 	blocks   map[visit.VisitorKey]struct{}
-	retries  map[visit.RetryKey]time.Duration // to its expiry
+	retries  map[visit.IdempotencyKey]time.Duration // to its expiry
 	seenAt   visit.Time
 	stamped  visit.Time // the latest time that it gave a visit
 
-	version int64          // of the latest change that it reflects
-	ticket  journal.Ticket // of its latest record
+	version int64       // of the latest change that it reflects
+	lsn     journal.LSN // of its latest record
 	usedAt  time.Duration
 	loaded  bool
 	stale   bool // rows were written behind its back
@@ -53,7 +53,7 @@ func (s *space) Receive(ctx actor.Context) {
 		s.fill(message)
 	case tidy:
 		s.catchUp()
-		s.expire(s.node.Steady())
+		s.expire(s.node.ClusterTime())
 	}
 }
 
@@ -77,7 +77,7 @@ func (s *space) take(t *turn) {
 		t.pastMemory = !s.list.Page(&call.Query, &call.Page)
 	default: // a watcher, for whom catching up was the point
 	}
-	t.ticket = s.ticket
+	t.lsn = s.lsn
 }
 
 func (s *space) needFor(t *turn) need {
@@ -99,15 +99,15 @@ func (s *space) fill(l *load) {
 	if l.ListOnly {
 		return
 	}
-	now := s.node.Steady()
+	now := s.node.ClusterTime()
 	s.ring, s.blocks, s.retries = window.Ring{}, nil, nil
-	for _, spent := range l.Spent {
+	for _, spent := range l.QuotaUsed {
 		s.ring.Restore(s.node.shape, time.Duration(spent.Slot), int(spent.Visits), now)
 	}
 	for _, visitor := range l.Blocks {
 		put(&s.blocks, visitor, struct{}{})
 	}
-	for _, retry := range l.Retries {
+	for _, retry := range l.IdempotencyKeys {
 		put(&s.retries, retry.Key, max(retry.Expiry, s.retries[retry.Key]))
 	}
 	s.seenAt, s.stamped = l.SeenAt, max(s.stamped, s.list.Newest())
@@ -153,11 +153,11 @@ func (s *space) erase() {
 	s.list, s.blocks, s.seenAt = recent.List{}, nil, 0
 }
 
-func (s *space) publish(event visit.Event) { s.node.events.publish(s.key, event, s.ticket) }
+func (s *space) publish(event visit.Event) { s.node.events.publish(s.key, event, s.lsn) }
 
 func (s *space) expire(now time.Duration) {
 	s.visitors.Expire(now)
-	maps.DeleteFunc(s.retries, func(_ visit.RetryKey, expiry time.Duration) bool { return expiry <= now })
+	maps.DeleteFunc(s.retries, func(_ visit.IdempotencyKey, expiry time.Duration) bool { return expiry <= now })
 	if len(s.retries) == 0 {
 		s.retries = nil // a map never shrinks
 	}

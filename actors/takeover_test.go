@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -43,7 +43,7 @@ func (r *rig) takeOver() (drain func()) {
 
 func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 	t.Parallel()
-	keyed := visit.Visit{Space: "bob", Visitor: "ann", Retry: 1}
+	keyed := visit.Visit{Space: "bob", Visitor: "ann", Idempotency: 1}
 	for name, c := range map[string]struct {
 		wait   time.Duration // before it is sent again
 		finish func(r *rig, drain func())

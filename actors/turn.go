@@ -21,8 +21,8 @@ type turn struct {
 	waited bool // for a load, so it takes what there is now
 	need   need // what the space must load before it can take the turn
 
-	ticket     journal.Ticket // the answer must wait until this is on disk
-	pastMemory bool           // the page reaches past what the space holds
+	lsn        journal.LSN // the answer must wait until this is on disk
+	pastMemory bool        // the page reaches past what the space holds
 	err        error
 }
 
@@ -42,7 +42,7 @@ type batch struct {
 	turns   []turn
 	next    []int32 // the following visit to the same space, or -1
 	bySpace map[string]int32
-	cutoffs persistence.Cutoffs // those that the feed may have forgotten
+	cutoffs persistence.Tombstones // those that the feed may have forgotten
 	over    sync.WaitGroup
 }
 

@@ -53,7 +53,9 @@ func (n *Node) upkeep(ctx context.Context) error {
 	defer cancel()
 	store := n.config.Store
 	return errors.Join(
-		n.repeat(func() (bool, error) { return store.DeleteExpiredRetries(ctx, n.Steady(), n.config.DedupeWindow) }),
+		n.repeat(func() (bool, error) {
+			return store.DeleteExpiredIdempotencyKeys(ctx, n.ClusterTime(), n.config.DedupeWindow)
+		}),
 		n.repeat(func() (bool, error) {
 			if horizon == 0 {
 				return false, nil

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"footprints/api"
-	"footprints/internal/apitest"
+	"footprints/internal/testkit/apitest"
 	"footprints/internal/visit"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"footprints/api"
-	"footprints/internal/apitest"
+	"footprints/internal/testkit/apitest"
 )
 
 // contract checks a server's traffic against the document that it serves.

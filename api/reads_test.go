@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/apitest"
+	"footprints/internal/testkit/apitest"
 	"footprints/internal/visit"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"footprints/actors"
 	"footprints/api"
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"

@@ -130,7 +130,7 @@ func (s *Server) readVisit(b *bodyReader, what string, fields []string, v *visit
 			}
 		case "visit_id":
 			key, err := b.id(field)
-			v.Retry = visit.KeyOfRetry(key)
+			v.Idempotency = visit.KeyOfVisit(key)
 			return cmp.Or(err, visit.CheckID(field, key))
 		}
 		return err

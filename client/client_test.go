@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"footprints/client"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/proctest"
 )
 
 func TestRoutes(t *testing.T) {

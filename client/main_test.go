@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"footprints/client"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 func TestMain(m *testing.M) {

@@ -7,24 +7,24 @@ import (
 	"footprints/internal/visit"
 )
 
-// Mark is how far a journal has been applied. Segments are applied in order, and within a segment
+// Checkpoint is how far a journal has been applied. Segments are applied in order, and within a segment
 // partitions are, so that a long segment need not be one long transaction.
-type Mark int64
+type Checkpoint int64
 
-// MarkOf is the Mark that a journal has once that part of the segment is applied.
-func MarkOf(segment int64, partition visit.Partition) Mark {
-	return Mark(segment*visit.Partitions + int64(partition))
+// CheckpointOf is the Checkpoint that a journal has once that part of the segment is applied.
+func CheckpointOf(segment int64, partition visit.Partition) Checkpoint {
+	return Checkpoint(segment*visit.Partitions + int64(partition))
 }
 
 // Segment is the segment that m lies in.
-func (m Mark) Segment() int64 { return int64(m) / visit.Partitions }
+func (m Checkpoint) Segment() int64 { return int64(m) / visit.Partitions }
 
 // Head is what a transaction knows that decides which journal records still count.
 type Head struct {
-	Version int64 // of the latest change
-	Applied Mark
-	Cutoffs Cutoffs // those after the version asked for
-	Repeats map[Repeat]bool
+	Version    int64 // of the latest change
+	Applied    Checkpoint
+	Tombstones Tombstones // those after the version asked for
+	Duplicates map[Duplicate]bool
 
 	hasOrphans bool // among the stored retry keys
 }
@@ -39,28 +39,28 @@ func (t *tx) readHead(head *Head, journal string, oldest int64) {
 	t.scan([]any{&head.Version, &head.Applied, &head.hasOrphans},
 		`SELECT version, `+appliedSQL+`, EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned) FROM footprints.meta`, journal)
 	if oldest != NoRecords {
-		head.Cutoffs = t.readCutoffs(`footprints.cutoffs WHERE version > $1`, oldest)
+		head.Tombstones = t.readTombstones(`footprints.cutoffs WHERE version > $1`, oldest)
 	}
 }
 
-// Applied returns the journal's Mark.
-func (s *Store) Applied(ctx context.Context, journal string) (mark Mark, err error) {
+// Applied returns the journal's Checkpoint.
+func (s *Store) Applied(ctx context.Context, journal string) (mark Checkpoint, err error) {
 	err = s.control.QueryRow(ctx, `SELECT `+appliedSQL, journal).Scan(&mark)
 	return mark, err
 }
 
 // Slice is a run of partitions of one segment.
 type Slice struct {
-	Journal    string
-	Partitions []visit.Partition // those that have records
-	Through    Mark
-	Oldest     int64 // the lowest version among the records
-	Steady     time.Duration
-	Orphaned   bool // another node may have had one of the partitions since the records were accepted
-	Fold       Fold
+	Journal     string
+	Partitions  []visit.Partition // those that have records
+	Through     Checkpoint
+	Oldest      int64 // the lowest version among the records
+	ClusterTime time.Duration
+	Orphaned    bool // another node may have had one of the partitions since the records were accepted
+	Fold        Fold
 }
 
-// Apply writes a slice and moves the journal's Mark in one transaction, so it is safe to repeat after any error.
+// Apply writes a slice and moves the journal's Checkpoint in one transaction, so it is safe to repeat after any error.
 func (s *Store) Apply(ctx context.Context, slice *Slice) error {
 	return s.write(ctx, s.bulk, func(t *tx) error {
 		// With the locks held, no removal can commit between reading the cut-offs and writing the rows,
@@ -80,8 +80,8 @@ func (s *Store) Apply(ctx context.Context, slice *Slice) error {
 		if err != nil {
 			return err
 		}
-		t.queueRetries(deltas, slice.Steady, len(lost) > 0)
-		if err := t.merge(ctx, deltas, slice.Steady); err != nil {
+		t.queueIdempotencyKeys(deltas, slice.ClusterTime, len(lost) > 0)
+		if err := t.merge(ctx, deltas, slice.ClusterTime); err != nil {
 			return err
 		}
 		t.announceRewrite(Replayed, lost)

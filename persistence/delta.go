@@ -13,32 +13,32 @@ type Delta struct {
 	Total, Anonymous int64
 	SeenAt           visit.Time
 	Minutes          visit.Tally // the visits, by minute
-	Spent            visit.Tally // the allowance they used, by the steady time at which it returns
-	Retries          []Retry
+	QuotaUsed        visit.Tally // the allowance they used, by the steady time at which it returns
+	IdempotencyKeys  []Idempotency
 	Arrivals         []Arrival // one for each visitor
 
 	index map[visit.VisitorKey]int32 // into Arrivals, once they are too many to scan
 }
 
-// Retry is a visit_id that is remembered until a steady time.
-type Retry struct {
-	Key    visit.RetryKey
+// Idempotency is a visit_id that is remembered until a steady time.
+type Idempotency struct {
+	Key    visit.IdempotencyKey
 	Expiry time.Duration
 	Window time.Duration // how long before Expiry it was accepted; only the journal keeps this
 }
 
-// Arrival is one visitor's new visits to one space. A Repeat adds nothing to Count, but an entry has at least one visit.
+// Arrival is one visitor's new visits to one space. A Duplicate adds nothing to Count, but an entry has at least one visit.
 type Arrival struct {
 	visit.Entry
-	// Horizon is where retention stood when they came. An entry older than that had expired, deleted or not.
-	Horizon visit.Time
-	// lapsed counts their late visits that Horizon has since passed. Those only count if a stored entry outlived it.
+	// RetentionCutoff is where retention stood when they came. An entry older than that had expired, deleted or not.
+	RetentionCutoff visit.Time
+	// lapsed counts their late visits that RetentionCutoff has since passed. Those only count if a stored entry outlived it.
 	lapsed int64
 }
 
 // Onto returns the visitor's entry after the arrival. old is the zero Entry when there was none.
 func (a *Arrival) Onto(old *visit.Entry) visit.Entry {
-	if old.At < a.Horizon {
+	if old.At < a.RetentionCutoff {
 		return a.Entry
 	}
 	merged := a.Entry
@@ -64,8 +64,8 @@ func (d *Delta) Count(at visit.Time, visits int64, anonymous bool) {
 // Arrive adds visits to the list. Arrivals at the same time must be given in the order they were accepted.
 func (d *Delta) Arrive(a *Arrival) {
 	if earlier := d.Find(a.Key); earlier != nil {
-		if earlier.At < a.Horizon {
-			earlier.Horizon, earlier.lapsed = a.Horizon, earlier.lapsed+earlier.Count
+		if earlier.At < a.RetentionCutoff {
+			earlier.RetentionCutoff, earlier.lapsed = a.RetentionCutoff, earlier.lapsed+earlier.Count
 		}
 		earlier.Entry = a.Onto(&earlier.Entry)
 		return

@@ -49,9 +49,9 @@ func (s *Store) DeleteExpiredEntries(ctx context.Context, partitions []visit.Par
 	return len(keys) > 0, err
 }
 
-// DeleteExpiredRetries deletes some of the retry keys whose time is up, and reports whether there may be more.
+// DeleteExpiredIdempotencyKeys deletes some of the retry keys whose time is up, and reports whether there may be more.
 // Those from just after a node went silent stay until it is back or drained, to find the repeats in its journal.
-func (s *Store) DeleteExpiredRetries(ctx context.Context, steady, window time.Duration) (more bool, err error) {
+func (s *Store) DeleteExpiredIdempotencyKeys(ctx context.Context, steady, window time.Duration) (more bool, err error) {
 	err = s.write(ctx, s.bulk, func(t *tx) error {
 		t.scan([]any{&more}, `
 			WITH kept AS (

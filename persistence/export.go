@@ -11,12 +11,12 @@ type ItemKind string
 
 // The kinds of Item. All but a cut-off have a Space.
 const (
-	CutoffItem   ItemKind = "cutoff"   // Scope, At
-	SpaceItem    ItemKind = "space"    // Count, Anonymous, Minutes, and At for the seen mark
-	CountsItem   ItemKind = "counts"   // Minutes
-	VisitorItem  ItemKind = "visitor"  // Visitor, Name, At, Count
-	BlockItem    ItemKind = "block"    // Visitor, At
-	ReceiptsItem ItemKind = "receipts" // Receipts
+	TombstoneItem ItemKind = "cutoff"   // Scope, At
+	SpaceItem     ItemKind = "space"    // Count, Anonymous, Minutes, and At for the seen mark
+	CountsItem    ItemKind = "counts"   // Minutes
+	VisitorItem   ItemKind = "visitor"  // Visitor, Name, At, Count
+	BlockItem     ItemKind = "block"    // Visitor, At
+	ReceiptsItem  ItemKind = "receipts" // Receipts
 )
 
 // Item is one piece of an export.
@@ -35,7 +35,7 @@ type Item struct {
 func (s *Store) Export(ctx context.Context, fn func(*Item) error) error {
 	return read(ctx, s.reads, func(t *tx) error {
 		t.queue(`SELECT set_config('statement_timeout', '0', true), set_config('enable_sort', 'off', true)`)
-		cutoff := Item{Kind: CutoffItem}
+		cutoff := Item{Kind: TombstoneItem}
 		t.each([]any{(*[16]byte)(&cutoff.Scope.Space), &cutoff.Scope.Visitor, &cutoff.At}, func() error { return fn(&cutoff) },
 			`SELECT space_key, visitor_key, until FROM footprints.cutoffs ORDER BY space_key, visitor_key`)
 

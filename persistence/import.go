@@ -151,7 +151,7 @@ func partitionsOf[T any](items []T, key func(T) visit.SpaceKey) []visit.Partitio
 
 // barriers are what keeps visits out of lists.
 type barriers struct {
-	cutoffs Cutoffs
+	cutoffs Tombstones
 	blocks  map[Scope]bool
 }
 
@@ -186,7 +186,7 @@ func (t *tx) readBarriers(ctx context.Context, entries []Scope) (*barriers, erro
 			doubtful = append(doubtful, entry)
 		}
 	}
-	barred.cutoffs = t.readCutoffsCovering(doubtful)
+	barred.cutoffs = t.readTombstonesCovering(doubtful)
 	t.each([]any{(*[16]byte)(&block.Space), &block.Visitor}, func() error { barred.blocks[block] = true; return nil },
 		`SELECT space_key, visitor_key FROM unnest($1::uuid[], $2::bigint[]) AS wanted (space_key, visitor_key)
 		JOIN footprints.blocks USING (space_key, visitor_key)`, spaces, visitors)

@@ -31,7 +31,7 @@ func (s *Store) BeginRestore(ctx context.Context, export string) (applied int64,
 func (s *Store) Restore(ctx context.Context, export string, done int64, items []Item) (erased int64, err error) {
 	entries := make([]Scope, len(items))
 	for i := range items {
-		if entries[i] = items[i].Scope; items[i].Kind != CutoffItem {
+		if entries[i] = items[i].Scope; items[i].Kind != TombstoneItem {
 			entries[i] = (&Removal{Space: items[i].Space, Visitor: items[i].Visitor}).Scope()
 		}
 	}
@@ -73,7 +73,7 @@ func (s *Store) Restore(ctx context.Context, export string, done int64, items []
 // the export already reflects it.
 func (b *barriers) erases(item *Item, entry Scope) bool {
 	switch {
-	case item.Kind == CutoffItem:
+	case item.Kind == TombstoneItem:
 		return false
 	case b.cutoffs[Scope{Space: entry.Space}].Version > 0:
 		return true
@@ -92,7 +92,7 @@ type restoration struct {
 
 func (r *restoration) add(item *Item, entry Scope) error {
 	switch item.Kind {
-	case CutoffItem:
+	case TombstoneItem:
 		r.cutoffs = append(r.cutoffs, item)
 	case BlockItem:
 		r.blocks = append(r.blocks, item)

@@ -43,18 +43,18 @@ type Lease struct {
 
 // View is the state of the cluster at one renewal.
 type View struct {
-	Members  []Member // all but the stopped ones, longest running first
-	Leases   [visit.Partitions]Lease
-	Database string
-	Version  int64 // of the latest change
-	Applied  Mark  // of this node's journal
-	Steady   time.Duration
+	Members     []Member // all but the stopped ones, longest running first
+	Leases      [visit.Partitions]Lease
+	Database    string
+	Version     int64      // of the latest change
+	Applied     Checkpoint // of this node's journal
+	ClusterTime time.Duration
 }
 
-// SteadyTime reads the steady clock, which the limiter and the retry keys run on. Each node carries
+// ClusterTime reads the steady clock, which the limiter and the retry keys run on. Each node carries
 // it forward by its monotonic clock and reports it when renewing, so it goes on through restarts and
 // handovers. The database's wall clock only bridges the time since the last report.
-func (s *Store) SteadyTime(ctx context.Context) (time.Duration, error) {
+func (s *Store) ClusterTime(ctx context.Context) (time.Duration, error) {
 	var steady int64
 	err := s.control.QueryRow(ctx, `SELECT coalesce(
 		(SELECT steady + greatest(extract(epoch FROM clock_timestamp() - renewed_at), 0) * 1e9 FROM footprints.nodes ORDER BY steady DESC LIMIT 1),
@@ -109,12 +109,12 @@ func (v *View) conflict(me *Member) error {
 
 // Renewal is what a member asks for as it renews its leases.
 type Renewal struct {
-	Me      *Member
-	Lease   time.Duration
-	Steady  time.Duration
-	Release map[visit.Partition]int64 // with its epoch, so that a renewal that arrives late frees no later lease
-	Take    int                       // at most this many more partitions: its own journal's first, then free ones
-	Seize   bool                      // and those whose lease has expired
+	Me          *Member
+	Lease       time.Duration
+	ClusterTime time.Duration
+	Release     map[visit.Partition]int64 // with its epoch, so that a renewal that arrives late frees no later lease
+	Take        int                       // at most this many more partitions: its own journal's first, then free ones
+	Seize       bool                      // and those whose lease has expired
 }
 
 // Renew reports a member as alive, which renews its leases; releases and takes leases; and returns the View after all that.
@@ -123,7 +123,7 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 	view := &View{}
 	err := s.write(ctx, s.control, func(t *tx) error {
 		me := r.Me
-		t.queueReport(me, r.Lease, r.Steady)
+		t.queueReport(me, r.Lease, r.ClusterTime)
 		if len(r.Release) > 0 {
 			epochs := make([]int64, visit.Partitions)
 			for partition, epoch := range r.Release {
@@ -160,7 +160,7 @@ func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
 			view.Leases[partition] = lease
 			return nil
 		}, `SELECT partition, coalesce(run, ''), epoch FROM footprints.leases`)
-		t.scan([]any{&view.Database, &view.Version, &view.Applied, (*int64)(&view.Steady)},
+		t.scan([]any{&view.Database, &view.Version, &view.Applied, (*int64)(&view.ClusterTime)},
 			`SELECT database_id, version, `+appliedSQL+`, (SELECT max(steady) FROM footprints.nodes) FROM footprints.meta`, me.Journal)
 		return nil
 	})

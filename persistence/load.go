@@ -13,11 +13,11 @@ type Activation struct {
 	// ListOnly is set by a space that is already active. It leaves out all but Entries.
 	ListOnly bool
 
-	Entries []visit.Entry // the top of the list: all of it, or more than visit.ListSize entries
-	SeenAt  visit.Time
-	Spent   visit.Tally
-	Retries []Retry
-	Blocks  []visit.VisitorKey
+	Entries         []visit.Entry // the top of the list: all of it, or more than visit.ListSize entries
+	SeenAt          visit.Time
+	QuotaUsed       visit.Tally
+	IdempotencyKeys []Idempotency
+	Blocks          []visit.VisitorKey
 }
 
 // Load fills in many activations from one snapshot, in one round trip.
@@ -42,7 +42,7 @@ func (s *Store) Load(ctx context.Context, spaces []*Activation, journal string, 
 		t.each([]any{&n, &seenAt, &spent}, func() (err error) {
 			a := spaces[n-1]
 			a.SeenAt = visit.Time(seenAt)
-			a.Spent, err = a.Spent.AppendPacked(spent)
+			a.QuotaUsed, err = a.QuotaUsed.AppendPacked(spent)
 			return err
 		}, `SELECT n, seen_at, spent FROM `+wanted+`, LATERAL (SELECT seen_at, spent FROM footprints.spaces WHERE key = wanted.key OFFSET 0) AS own`, wholeKeys)
 
@@ -54,7 +54,7 @@ func (s *Store) Load(ctx context.Context, spaces []*Activation, journal string, 
 
 		t.each([]any{&n, &retries, &expiries}, func() error {
 			for i, key := range retries {
-				spaces[n-1].Retries = append(spaces[n-1].Retries, Retry{Key: visit.RetryKey(key), Expiry: time.Duration(expiries[i])})
+				spaces[n-1].IdempotencyKeys = append(spaces[n-1].IdempotencyKeys, Idempotency{Key: visit.IdempotencyKey(key), Expiry: time.Duration(expiries[i])})
 			}
 			return nil
 		}, `SELECT n, keys, expiries FROM `+wanted+`, LATERAL (

@@ -131,7 +131,7 @@ func (row *spaceRow) add(d *Delta, steady time.Duration, counts *copyRows) error
 	row.anonymous += d.Anonymous
 	row.seenAt = max(row.seenAt, int64(d.SeenAt))
 
-	spent, err := d.Spent.AppendPacked(row.spent)
+	spent, err := d.QuotaUsed.AppendPacked(row.spent)
 	if err != nil {
 		return err
 	}
@@ -187,14 +187,14 @@ func (t *tx) writeSpaces(ctx context.Context, deltas []*Delta, spaces []spaceRow
 	return t.copy(ctx, "footprints.spaces (key, total, anonymous, visitors, seen_at, oldest_at, id, minutes, spent)", &created)
 }
 
-// queueRetries stores one row of keys for each space that has any still to remember.
-func (t *tx) queueRetries(deltas []*Delta, steady time.Duration, orphaned bool) {
+// queueIdempotencyKeys stores one row of keys for each space that has any still to remember.
+func (t *tx) queueIdempotencyKeys(deltas []*Delta, steady time.Duration, orphaned bool) {
 	var (
 		spaces         [][16]byte
 		keys, expiries []int64
 	)
 	for _, d := range deltas {
-		for _, r := range d.Retries {
+		for _, r := range d.IdempotencyKeys {
 			if r.Expiry > steady {
 				spaces, keys, expiries = append(spaces, d.Key), append(keys, int64(r.Key)), append(expiries, int64(r.Expiry))
 			}

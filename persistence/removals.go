@@ -87,7 +87,7 @@ func (t *tx) queueDeletes(r *Removal) {
 		t.queue(`WITH gone AS (DELETE FROM footprints.visitors WHERE visitor_key = $1 AND visitor_id = $2 RETURNING space_key)`+uncountRows,
 			scope.Visitor, r.Visitor)
 	case r.Visitor == "":
-		// Retry keys stay, or sending an erased visit again would bring it back. So does the spent allowance.
+		// Idempotency keys stay, or sending an erased visit again would bring it back. So does the spent allowance.
 		t.queue(`DELETE FROM footprints.visitors WHERE space_key = $1 AND visited_at > 0`, space)
 		t.queue(`DELETE FROM footprints.blocks WHERE space_key = $1 AND blocked_at > 0`, space)
 		t.queue(`DELETE FROM footprints.counts WHERE space_key = $1`, space)

@@ -60,7 +60,7 @@ func TestThePortTakesOnlyEnvelopesForPartitionsFromHoldersOfTheSecret(t *testing
 	r := theRig(t)
 	peer, member, run, grain := r.newMockPeer(t, "127.0.0.1:0"), r.dial(t, r.secure), r.system.ID, grains[3].Identity
 	envelope := func(name string, timeout time.Duration) *wire.Envelope {
-		request := wire.NewRequest(visits(1, name, 0), r.Steady()+timeout)
+		request := wire.NewRequest(visits(1, name, 0), r.ClusterTime()+timeout)
 		return &wire.Envelope{From: addressOf("caller", peer.hostPort), Requests: []*wire.Request{request}}
 	}
 	good := func() *remote.MessageBatch { return batchOf(grain, envelope("Ann", long)) }

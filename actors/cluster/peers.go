@@ -166,7 +166,7 @@ func (p *Peers) Ask(partition visit.Partition, call *actors.Call) error {
 	if owner == nil {
 		return actors.ErrNotOwner
 	}
-	request := wire.NewRequest(call, p.local.Steady()+time.Until(call.Deadline))
+	request := wire.NewRequest(call, p.local.ClusterTime()+time.Until(call.Deadline))
 	request.Id = p.serial.Add(1)
 	reply, err := owner.ask(grain.Id, request, call.Deadline)
 	if err != nil {

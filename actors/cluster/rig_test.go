@@ -62,8 +62,8 @@ func theRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) Wake()                 {}
-func (r *rig) Steady() time.Duration { return time.Hour + time.Since(r.began) }
+func (r *rig) Wake()                      {}
+func (r *rig) ClusterTime() time.Duration { return time.Hour + time.Since(r.began) }
 
 func (r *rig) Serve(call *actors.Call) error {
 	if time.Now().After(call.Deadline) {

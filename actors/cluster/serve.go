@@ -114,7 +114,7 @@ func (p *Peers) serve(request *wire.Request, call *actors.Call) (err error) {
 		p.complain.Do(func() { p.config.Logger.Error("refused a call from another node", "error", err) })
 		return err
 	}
-	call.Deadline = time.Now().Add(time.Duration(max(request.Deadline, 0)) - p.local.Steady())
+	call.Deadline = time.Now().Add(time.Duration(max(request.Deadline, 0)) - p.local.ClusterTime())
 	return p.local.Serve(call)
 }
 

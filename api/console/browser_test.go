@@ -11,8 +11,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

@@ -15,7 +15,7 @@ import (
 
 	"footprints/bench/peer"
 	"footprints/bench/stack"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"footprints/internal/localpg/child"
-	"footprints/internal/proctest/freeport"
+	"footprints/internal/testkit/proctest/freeport"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 // With no regular flush, a node's journal shows which visits it recorded.

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"footprints/internal/apitest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 )
 

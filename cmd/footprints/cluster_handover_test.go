@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
 )
 
 func TestClusterGrowsRestartsAndShrinksWithoutAFailure(t *testing.T) {

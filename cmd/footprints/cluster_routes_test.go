@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"footprints/internal/apitest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/proctest"
 )
 
 const trafficSpaces = 24

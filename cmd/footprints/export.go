@@ -42,7 +42,7 @@ func (c *exportCommand) Run(ctx context.Context, logger *slog.Logger) error {
 
 // awaitFlushes returns once the running servers have flushed all that they had answered when it began.
 func (c *exportCommand) awaitFlushes(ctx context.Context, store *persistence.Store, logger *slog.Logger) error {
-	began, err := store.SteadyTime(ctx)
+	began, err := store.ClusterTime(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 func mustExport(t *testing.T, database string) string {

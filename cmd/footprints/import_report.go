@@ -105,7 +105,7 @@ func printRows(rows []importer.Row) {
 func describe(c archive.Contents) string {
 	return english.WordSeries([]string{
 		plural(c[persistence.SpaceItem], "space"), plural(c[persistence.VisitorItem], "list entry"),
-		plural(c[persistence.BlockItem], "block"), plural(c[persistence.CutoffItem], "cut-off"),
+		plural(c[persistence.BlockItem], "block"), plural(c[persistence.TombstoneItem], "cut-off"),
 	}, "and")
 }
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 const importHeader = "space_id,visitor_id,visited_at,visitor_name,anonymous\n"

@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 )
 
-// These tests run the real binary. internal/apitest has the HTTP helpers.
+// These tests run the real binary. internal/testkit/apitest has the HTTP helpers.
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

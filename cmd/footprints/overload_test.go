@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 )
 
 const smallMemory = 128 << 20

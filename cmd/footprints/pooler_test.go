@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 )
 
 func TestEverythingWorksThroughPgBouncer(t *testing.T) {

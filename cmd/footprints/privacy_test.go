@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
 )
 
 // stored is all that the server has written anywhere: Postgres, its journal and its log.

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"footprints/internal/apitest"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/apitest"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 // lone is a data directory and a database, and the process that now serves them.

@@ -57,7 +57,7 @@ func lineOf(item *persistence.Item) line {
 		Kind: item.Kind, Space: item.Space, Visitor: item.Visitor, Name: item.Name,
 		At: int64(item.At), Count: item.Count, Anonymous: item.Anonymous, Receipts: item.Receipts,
 	}
-	if item.Kind == persistence.CutoffItem {
+	if item.Kind == persistence.TombstoneItem {
 		l.SpaceKey = hex.EncodeToString(item.Scope.Space[:])
 		l.VisitorKey = hex.EncodeToString(binary.BigEndian.AppendUint64(nil, uint64(item.Scope.Visitor)))
 	}
@@ -89,7 +89,7 @@ func (l *line) item() (persistence.Item, error) {
 		err = cmp.Or(err, within(m[0], 0, maxTime/60e6), within(m[1], 1, maxCount))
 	}
 	switch l.Kind {
-	case persistence.CutoffItem:
+	case persistence.TombstoneItem:
 		keys, notHex := hex.DecodeString(l.SpaceKey + l.VisitorKey)
 		if notHex != nil || len(keys) != 24 || [24]byte(keys) == [24]byte{} {
 			return item, errors.New("space_key and visitor_key must be 32 and 16 hex digits, not all zero")

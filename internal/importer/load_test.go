@@ -11,7 +11,7 @@ import (
 
 	"footprints/internal/archive"
 	"footprints/internal/importer"
-	"footprints/internal/pgtest"
+	"footprints/internal/testkit/pgtest"
 	"footprints/persistence"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"footprints/internal/localpg/child"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/proctest"
 )
 
 // ownerVariable makes the test binary a server that owns the Postgres in the named folder.

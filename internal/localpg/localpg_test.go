@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/proctest"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

@@ -34,8 +34,8 @@ type SpaceKey [16]byte
 // VisitorKey stands for a visitor id in the same way, in 8 bytes. It is never zero.
 type VisitorKey int64
 
-// RetryKey stands for a visit_id within one space. It is never zero.
-type RetryKey int64
+// IdempotencyKey stands for a visit_id within one space. It is never zero.
+type IdempotencyKey int64
 
 // KeyOfSpace hashes a space id.
 func KeyOfSpace(id string) SpaceKey {
@@ -49,8 +49,8 @@ func (k SpaceKey) Partition() Partition { return Partition(k[0]) }
 // KeyOfVisitor hashes a visitor id.
 func KeyOfVisitor(id string) VisitorKey { return VisitorKey(shortHash(id)) }
 
-// KeyOfRetry hashes a visit_id.
-func KeyOfRetry(id string) RetryKey { return RetryKey(shortHash(id)) }
+// KeyOfVisit hashes a visit_id.
+func KeyOfVisit(id string) IdempotencyKey { return IdempotencyKey(shortHash(id)) }
 
 func shortHash(id string) int64 {
 	sum := hash(id)

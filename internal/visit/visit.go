@@ -14,8 +14,8 @@ type Visit struct {
 	Name    string
 	At      Time // zero asks the space to stamp it
 	// Anonymous visits use Visitor for the checks alone. It must never be written anywhere.
-	Anonymous bool
-	Retry     RetryKey // zero when the caller gave no visit_id
+	Anonymous   bool
+	Idempotency IdempotencyKey // zero when the caller gave no visit_id
 }
 
 // Outcome says what became of a visit.

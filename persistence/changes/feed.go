@@ -26,13 +26,13 @@ type Feed struct {
 	fetching chan struct{}
 
 	mu      sync.RWMutex
-	cutoffs persistence.Cutoffs
+	cutoffs persistence.Tombstones
 	grown   chan struct{}
 }
 
 // NewFeed starts with no changes; call Reach.
 func NewFeed(store *persistence.Store) *Feed {
-	f := &Feed{store: store, fetching: make(chan struct{}, 1), cutoffs: persistence.Cutoffs{}, grown: make(chan struct{})}
+	f := &Feed{store: store, fetching: make(chan struct{}, 1), cutoffs: persistence.Tombstones{}, grown: make(chan struct{})}
 	f.list.Store(&persistence.ChangeList{})
 	return f
 }
@@ -113,12 +113,12 @@ func (f *Feed) fetch(ctx context.Context, base func(known *persistence.ChangeLis
 	if list.PrunedVersion != known.PrunedVersion || known.Version == 0 {
 		// The cut-offs that were just pruned stay for one more round, for visits that checked
 		// ForgottenUntil before it moved.
-		f.cutoffs, fresh = persistence.Cutoffs{}, list.Changes
+		f.cutoffs, fresh = persistence.Tombstones{}, list.Changes
 		list.Changes = slices.Clone(after(list.Changes, list.PrunedVersion))
 	}
 	for _, c := range fresh {
 		if c.Until > f.cutoffs[c.Scope].Until {
-			f.cutoffs[c.Scope] = persistence.Cutoff{Version: c.Version, Until: c.Until}
+			f.cutoffs[c.Scope] = persistence.Tombstone{Version: c.Version, Until: c.Until}
 		}
 	}
 	f.list.Store(&list)

@@ -13,12 +13,12 @@ import (
 // ErrStalled means that a sync has been running for longer than callers can wait.
 var ErrStalled = errors.New("the journal's disk is not answering")
 
-// Ticket stands for one frame. Tickets rise, and the zero Ticket is always synced.
-type Ticket uint64
+// LSN stands for one frame. Tickets rise, and the zero LSN is always synced.
+type LSN uint64
 
 // frame collects the records of one sync.
 type frame struct {
-	ticket  Ticket
+	lsn     LSN
 	segment *segment
 	offset  int64
 	bytes   []byte
@@ -30,17 +30,17 @@ type Journal struct {
 	dir       *Dir
 	patience  time.Duration
 	onFailure func(error)
-	synced    atomic.Uint64 // the latest Ticket that is on disk
+	synced    atomic.Uint64 // the latest LSN that is on disk
 	work      chan struct{}
 	stopped   chan struct{}
 
 	mu       sync.Mutex
 	open     *segment
-	issued   Ticket
+	issued   LSN
 	filling  *frame   // nil when no record is waiting for a frame to close
 	closed   []*frame // waiting for the writer
 	spare    []byte
-	waiters  [2]sync.Cond // by the parity of the ticket, so that a sync wakes only its own
+	waiters  [2]sync.Cond // by the parity of the lsn, so that a sync wakes only its own
 	waiting  [2]int
 	wanted   int // callers, at which gathered is closed
 	gathered chan struct{}
@@ -64,7 +64,7 @@ func Start(dir *Dir, segment int64, patience time.Duration, onFailure func(error
 }
 
 // Append takes a copy of record and returns at once. After an error nothing was taken.
-func (j *Journal) Append(record []byte) (Ticket, error) {
+func (j *Journal) Append(record []byte) (LSN, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.trouble != nil {
@@ -77,13 +77,13 @@ func (j *Journal) Append(record []byte) (Ticket, error) {
 	f := j.fillingFrame()
 	f.bytes = append(f.bytes, record...)
 	j.open.size += int64(len(record))
-	return f.ticket, nil
+	return f.lsn, nil
 }
 
 func (j *Journal) fillingFrame() *frame {
 	if j.filling == nil {
 		j.issued++
-		j.filling = &frame{ticket: j.issued, segment: j.open, offset: j.open.size, bytes: append(j.spare, zeros[:headerSize]...)}
+		j.filling = &frame{lsn: j.issued, segment: j.open, offset: j.open.size, bytes: append(j.spare, zeros[:headerSize]...)}
 		j.spare = nil
 		j.open.size += headerSize
 		select {
@@ -94,23 +94,23 @@ func (j *Journal) fillingFrame() *frame {
 	return j.filling
 }
 
-// Wait returns once the ticket's frame, and every frame before it, is on disk.
+// Wait returns once the lsn's frame, and every frame before it, is on disk.
 // After an error the frame may or may not get there.
-func (j *Journal) Wait(ticket Ticket) error {
-	if Ticket(j.synced.Load()) >= ticket {
+func (j *Journal) Wait(lsn LSN) error {
+	if LSN(j.synced.Load()) >= lsn {
 		return nil
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.waiting[ticket%2]++; j.gathered != nil && j.waiting[ticket%2] >= j.wanted {
+	if j.waiting[lsn%2]++; j.gathered != nil && j.waiting[lsn%2] >= j.wanted {
 		close(j.gathered)
 		j.gathered = nil
 	}
-	for Ticket(j.synced.Load()) < ticket {
+	for LSN(j.synced.Load()) < lsn {
 		if j.trouble != nil {
 			return j.trouble
 		}
-		j.waiters[ticket%2].Wait()
+		j.waiters[lsn%2].Wait()
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func (j *Journal) Wait(ticket Ticket) error {
 // Cut ends the open segment, which must hold a record, and opens the next. It holds outer while it
 // does, and calls done under it, so that the caller can keep its own view in step with Append.
 // Only one goroutine at a time may call Cut.
-func (j *Journal) Cut(outer sync.Locker, done func(last Ticket)) error {
+func (j *Journal) Cut(outer sync.Locker, done func(last LSN)) error {
 	next, err := j.dir.createSegment(j.open.number + 1)
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (j *Journal) Cut(outer sync.Locker, done func(last Ticket)) error {
 	f := j.fillingFrame()
 	f.last = true
 	j.closed, j.filling, j.open = append(j.closed, f), nil, next
-	done(f.ticket)
+	done(f.lsn)
 	return nil
 }
 

@@ -27,12 +27,12 @@ func write(t testing.TB, segments ...[]string) *Dir {
 	check(t, err)
 	for i, records := range segments {
 		if i > 0 {
-			check(t, j.Cut(new(sync.Mutex), func(Ticket) {}))
+			check(t, j.Cut(new(sync.Mutex), func(LSN) {}))
 		}
 		for _, record := range records {
-			ticket, err := j.Append([]byte(record))
+			lsn, err := j.Append([]byte(record))
 			check(t, err)
-			check(t, j.Wait(ticket))
+			check(t, j.Wait(lsn))
 		}
 	}
 	check(t, j.Close())
@@ -74,11 +74,11 @@ func TestRecordsFromManyWritersAllSurviveCuts(t *testing.T) {
 	for w := range 16 {
 		writers.Go(func() {
 			for i := range 40 {
-				ticket, err := j.Append(fmt.Appendf(nil, "%02d.%02d ", w, i))
+				lsn, err := j.Append(fmt.Appendf(nil, "%02d.%02d ", w, i))
 				if err == nil && w == 0 && i%8 == 0 {
-					err = j.Cut(&cutting, func(Ticket) {})
+					err = j.Cut(&cutting, func(LSN) {})
 				}
-				if err != nil || j.Wait(ticket) != nil {
+				if err != nil || j.Wait(lsn) != nil {
 					t.Error("a write failed:", err)
 				}
 			}

@@ -17,14 +17,14 @@ const (
 	mostSpare = 1 << 20
 )
 
-// writeFrames is the only goroutine that writes frames, so they reach the disk in ticket order.
+// writeFrames is the only goroutine that writes frames, so they reach the disk in lsn order.
 func (j *Journal) writeFrames() {
 	defer close(j.stopped)
-	var writing Ticket // guarded by mu
+	var writing LSN // guarded by mu
 	stall := time.AfterFunc(j.patience, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		if writing > Ticket(j.synced.Load()) {
+		if writing > LSN(j.synced.Load()) {
 			j.setTrouble(ErrStalled)
 		}
 	})
@@ -41,7 +41,7 @@ func (j *Journal) writeFrames() {
 			j.mu.Lock()
 			f := j.nextFrame()
 			if f != nil {
-				writing = f.ticket
+				writing = f.lsn
 			}
 			j.mu.Unlock()
 			if f == nil {
@@ -62,7 +62,7 @@ func (j *Journal) writeFrames() {
 func (j *Journal) gather(callers int, impatient *time.Timer) {
 	gathered := make(chan struct{})
 	j.mu.Lock()
-	next := Ticket(j.synced.Load()) + 1
+	next := LSN(j.synced.Load()) + 1
 	enough := j.waiting[next%2] >= callers
 	j.wanted, j.gathered = callers, gathered
 	j.mu.Unlock()
@@ -99,16 +99,16 @@ func (f *frame) write() error {
 // release wakes those who wait for f, and returns how many callers there are, those for the next frame included.
 func (j *Journal) release(f *frame) (callers int) {
 	j.mu.Lock()
-	j.synced.Store(uint64(f.ticket))
+	j.synced.Store(uint64(f.lsn))
 	if errors.Is(j.trouble, ErrStalled) {
 		j.trouble = nil
 	}
 	if cap(f.bytes) <= mostSpare {
 		j.spare = f.bytes[:0]
 	}
-	callers, j.waiting[f.ticket%2], j.gathered = j.waiting[0]+j.waiting[1], 0, nil
+	callers, j.waiting[f.lsn%2], j.gathered = j.waiting[0]+j.waiting[1], 0, nil
 	j.mu.Unlock()
-	j.waiters[f.ticket%2].Broadcast()
+	j.waiters[f.lsn%2].Broadcast()
 	return callers
 }
 

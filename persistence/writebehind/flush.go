@@ -91,7 +91,7 @@ func (l *Log) cut() error {
 	if empty {
 		return nil
 	}
-	return l.journal.Cut(&l.mu, func(last journal.Ticket) {
+	return l.journal.Cut(&l.mu, func(last journal.LSN) {
 		l.open.last = last
 		l.sealed = append(l.sealed, l.open)
 		l.open = newSegment(l.open.number+1, len(l.open.spaces)/2)
@@ -166,7 +166,7 @@ func (l *Log) apply(ctx context.Context, s *segment) error {
 		if n < len(keys) {
 			through = keys[n-1].Partition()
 		}
-		if err := l.applySlice(ctx, s, keys[:n], persistence.MarkOf(s.number, through)); err != nil {
+		if err := l.applySlice(ctx, s, keys[:n], persistence.CheckpointOf(s.number, through)); err != nil {
 			return err
 		}
 		if keys = keys[n:]; len(keys) == 0 {
@@ -175,8 +175,8 @@ func (l *Log) apply(ctx context.Context, s *segment) error {
 	}
 }
 
-func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey, through persistence.Mark) error {
-	slice := persistence.Slice{Journal: l.Dir.ID(), Through: through, Oldest: persistence.NoRecords, Steady: l.Steady(), Orphaned: s.orphaned.Load()}
+func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey, through persistence.Checkpoint) error {
+	slice := persistence.Slice{Journal: l.Dir.ID(), Through: through, Oldest: persistence.NoRecords, ClusterTime: l.ClusterTime(), Orphaned: s.orphaned.Load()}
 	for _, key := range keys {
 		slice.Partitions = append(slice.Partitions, key.Partition())
 		slice.Oldest = min(slice.Oldest, s.spaces[key].oldest)
@@ -185,7 +185,7 @@ func (l *Log) applySlice(ctx context.Context, s *segment, keys []visit.SpaceKey,
 	slice.Fold = func(head *persistence.Head) (deltas []*persistence.Delta, err error) {
 		l.Compare(l.Applied(), head.Applied)
 		for _, key := range keys {
-			if persistence.MarkOf(s.number, key.Partition()) > head.Applied {
+			if persistence.CheckpointOf(s.number, key.Partition()) > head.Applied {
 				d := &persistence.Delta{Key: key}
 				deltas, err = append(deltas, d), errors.Join(err, s.spaces[key].foldInto(d, head))
 			}

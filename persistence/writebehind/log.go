@@ -25,14 +25,14 @@ var ErrFull = errors.New("the journal is full, because Postgres is down or not k
 
 // Config sets up a Log.
 type Config struct {
-	Store     *persistence.Store
-	Feed      *changes.Feed
-	Dir       *journal.Dir
-	MaxBytes  int64                // of unflushed writes
-	Patience  time.Duration        // with a slow sync
-	Steady    func() time.Duration // reads the steady clock
-	Logger    *slog.Logger
-	OnFailure func(error) // the journal's disk failed, and the process must stop
+	Store       *persistence.Store
+	Feed        *changes.Feed
+	Dir         *journal.Dir
+	MaxBytes    int64                // of unflushed writes
+	Patience    time.Duration        // with a slow sync
+	ClusterTime func() time.Duration // reads the steady clock
+	Logger      *slog.Logger
+	OnFailure   func(error) // the journal's disk failed, and the process must stop
 }
 
 // Log is safe for concurrent use.
@@ -43,7 +43,7 @@ type Log struct {
 	end      context.CancelFunc
 	flushing chan struct{} // held by the one flush that may run
 	crowded  chan struct{}
-	applied  atomic.Int64 // the Mark that Postgres last confirmed
+	applied  atomic.Int64 // the Checkpoint that Postgres last confirmed
 	wentBack atomic.Bool  // Postgres has lost writes that it confirmed, and nobody has been told yet
 
 	mu      sync.Mutex
@@ -74,30 +74,30 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 }
 
 // Append accepts a write, unless there is no room for it. The caller must Wait before it answers.
-func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.Ticket, error) {
+func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.unflushedBytes() >= l.MaxBytes {
 		return 0, ErrFull
 	}
 	l.scratch = r.appendTo(l.scratch[:0])
-	ticket, err := l.journal.Append(l.scratch)
+	lsn, err := l.journal.Append(l.scratch)
 	if err != nil {
 		return 0, err
 	}
 	l.open.add(key, l.scratch, r.Version)
-	l.open.last = ticket
+	l.open.last = lsn
 	if l.isCrowded() {
 		select {
 		case l.crowded <- struct{}{}:
 		default:
 		}
 	}
-	return ticket, nil
+	return lsn, nil
 }
 
-// Wait returns once the ticket's write, and every one before it, is on disk.
-func (l *Log) Wait(ticket journal.Ticket) error { return l.journal.Wait(ticket) }
+// Wait returns once the lsn's write, and every one before it, is on disk.
+func (l *Log) Wait(lsn journal.LSN) error { return l.journal.Wait(lsn) }
 
 // Crowded signals that enough is pending to flush ahead of time.
 func (l *Log) Crowded() <-chan struct{} { return l.crowded }
@@ -126,12 +126,12 @@ func (l *Log) Orphan() {
 	l.open.orphaned.Store(l.open.bytes > 0)
 }
 
-// Applied is the Mark that Postgres last confirmed.
-func (l *Log) Applied() persistence.Mark { return persistence.Mark(l.applied.Load()) }
+// Applied is the Checkpoint that Postgres last confirmed.
+func (l *Log) Applied() persistence.Checkpoint { return persistence.Checkpoint(l.applied.Load()) }
 
 // Compare looks for a restore from a backup. confirmed is what Applied said before Postgres was asked, and found is its answer.
-// Each flush has to look too, since it moves the Mark past the evidence.
-func (l *Log) Compare(confirmed, found persistence.Mark) {
+// Each flush has to look too, since it moves the Checkpoint past the evidence.
+func (l *Log) Compare(confirmed, found persistence.Checkpoint) {
 	if found < confirmed && l.applied.CompareAndSwap(int64(confirmed), int64(found)) {
 		l.wentBack.Store(true)
 	}

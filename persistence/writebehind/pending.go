@@ -12,12 +12,12 @@ import (
 // pending is a copy of one space's unflushed records.
 //
 // Every merged read takes the copy first and the snapshot second. A record that leaves memory in
-// between is then in the snapshot, and the snapshot's Mark says which copied records it holds too.
+// between is then in the snapshot, and the snapshot's Checkpoint says which copied records it holds too.
 type pending struct {
 	key      visit.SpaceKey
 	parts    []pendingPart
 	oldest   int64 // the lowest Version
-	last     journal.Ticket
+	last     journal.LSN
 	orphaned bool
 }
 
@@ -48,7 +48,7 @@ func (l *Log) copyPending(key visit.SpaceKey) pending {
 func (p *pending) fold(head *persistence.Head) (*persistence.Delta, error) {
 	d := &persistence.Delta{Key: p.key}
 	for _, part := range p.parts {
-		if persistence.MarkOf(part.segment, p.key.Partition()) > head.Applied {
+		if persistence.CheckpointOf(part.segment, p.key.Partition()) > head.Applied {
 			if err := part.records.foldInto(d, head); err != nil {
 				return nil, err
 			}
@@ -59,7 +59,7 @@ func (p *pending) fold(head *persistence.Head) (*persistence.Delta, error) {
 
 // settle must come before anything from a merged read is used. Records are not shown until they
 // are on disk, and a change that one read has shown must be known to the next, from memory.
-func (l *Log) settle(ctx context.Context, last journal.Ticket, version int64) error {
+func (l *Log) settle(ctx context.Context, last journal.LSN, version int64) error {
 	if err := l.Wait(last); err != nil {
 		return err
 	}
@@ -70,12 +70,12 @@ func (l *Log) settle(ctx context.Context, last journal.Ticket, version int64) er
 // latest change that they reflect. Their spaces must not append while it runs.
 func (l *Log) Load(ctx context.Context, spaces []*persistence.Activation) (version int64, err error) {
 	pendings := make([]pending, len(spaces))
-	oldest, last := int64(persistence.NoRecords), journal.Ticket(0)
+	oldest, last := int64(persistence.NoRecords), journal.LSN(0)
 	for i, a := range spaces {
 		pendings[i] = l.copyPending(a.Key)
 		oldest, last = min(oldest, pendings[i].oldest), max(last, pendings[i].last)
 	}
-	head, err := l.Store.Load(ctx, spaces, l.Dir.ID(), oldest, l.Steady())
+	head, err := l.Store.Load(ctx, spaces, l.Dir.ID(), oldest, l.ClusterTime())
 	if err != nil {
 		return 0, err
 	}
@@ -96,8 +96,8 @@ func (l *Log) Load(ctx context.Context, spaces []*persistence.Activation) (versi
 // neither there nor pending with a later time stays below it.
 func addPending(a *persistence.Activation, d *persistence.Delta) {
 	a.SeenAt = max(a.SeenAt, d.SeenAt)
-	a.Spent = append(a.Spent, d.Spent...)
-	a.Retries = append(a.Retries, d.Retries...)
+	a.QuotaUsed = append(a.QuotaUsed, d.QuotaUsed...)
+	a.IdempotencyKeys = append(a.IdempotencyKeys, d.IdempotencyKeys...)
 	a.Entries = slices.DeleteFunc(a.Entries, func(stored visit.Entry) bool {
 		arrival := d.Find(stored.Key)
 		if arrival != nil {

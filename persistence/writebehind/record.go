@@ -19,12 +19,12 @@ type Record struct {
 	// Seen makes the record a seen mark through At, and not a visit.
 	Seen bool
 
-	VisitorKey visit.VisitorKey // zero for an anonymous visit, whose Visitor and Name are never encoded
-	Visitor    string
-	Name       string
-	Horizon    visit.Time    // of retention, if there is any
-	SpentUntil time.Duration // when the allowance that it used returns, if it used any
-	Retry      persistence.Retry
+	VisitorKey      visit.VisitorKey // zero for an anonymous visit, whose Visitor and Name are never encoded
+	Visitor         string
+	Name            string
+	RetentionCutoff visit.Time    // of retention, if there is any
+	QuotaExpiry     time.Duration // when the allowance that it used returns, if it used any
+	Idempotency     persistence.Idempotency
 }
 
 // A record is a byte of these flags, Space, At and Version, and then the fields of each flag that
@@ -48,17 +48,17 @@ func (r *Record) appendTo(b []byte) []byte {
 		flags |= hasVisitor
 		b = appendText(appendText(appendNumber(b, r.VisitorKey), r.Visitor), r.Name)
 	}
-	if r.Horizon != 0 {
+	if r.RetentionCutoff != 0 {
 		flags |= hasHorizon
-		b = appendNumber(b, r.Horizon)
+		b = appendNumber(b, r.RetentionCutoff)
 	}
-	if r.SpentUntil != 0 {
+	if r.QuotaExpiry != 0 {
 		flags |= hasSpent
-		b = appendNumber(b, r.SpentUntil)
+		b = appendNumber(b, r.QuotaExpiry)
 	}
-	if r.Retry.Key != 0 {
+	if r.Idempotency.Key != 0 {
 		flags |= hasRetry
-		b = appendNumber(appendNumber(appendNumber(b, r.Retry.Key), r.Retry.Expiry), r.Retry.Window)
+		b = appendNumber(appendNumber(appendNumber(b, r.Idempotency.Key), r.Idempotency.Expiry), r.Idempotency.Window)
 	}
 	if r.Seen {
 		flags |= isSeen
@@ -85,13 +85,13 @@ func (r *Record) decode(b []byte) (rest []byte, err error) {
 		r.VisitorKey, r.Visitor, r.Name = visit.VisitorKey(d.number()), d.text(), d.text()
 	}
 	if flags&hasHorizon != 0 {
-		r.Horizon = visit.Time(d.number())
+		r.RetentionCutoff = visit.Time(d.number())
 	}
 	if flags&hasSpent != 0 {
-		r.SpentUntil = time.Duration(d.number())
+		r.QuotaExpiry = time.Duration(d.number())
 	}
 	if flags&hasRetry != 0 {
-		r.Retry = persistence.Retry{Key: visit.RetryKey(d.number()), Expiry: time.Duration(d.number()), Window: time.Duration(d.number())}
+		r.Idempotency = persistence.Idempotency{Key: visit.IdempotencyKey(d.number()), Expiry: time.Duration(d.number()), Window: time.Duration(d.number())}
 	}
 	if d.short || flags&^knownFlags != 0 {
 		return nil, errBadRecord

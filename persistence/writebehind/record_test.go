@@ -12,8 +12,8 @@ import (
 var storedRecords = map[string]Record{
 	"0f" + "0300626f62" + "0100000000000000" + "0200000000000000" + "0300000000000000" + "0300616e6e" + "0300416e6e" +
 		"0400000000000000" + "0500000000000000" + "0600000000000000" + "0700000000000000" + "0800000000000000": {
-		Space: "bob", At: 1, Version: 2, VisitorKey: 3, Visitor: "ann", Name: "Ann", Horizon: 4, SpentUntil: 5,
-		Retry: persistence.Retry{Key: 6, Expiry: 7, Window: 8},
+		Space: "bob", At: 1, Version: 2, VisitorKey: 3, Visitor: "ann", Name: "Ann", RetentionCutoff: 4, QuotaExpiry: 5,
+		Idempotency: persistence.Idempotency{Key: 6, Expiry: 7, Window: 8},
 	},
 	"00" + "0300626f62" + "0100000000000000" + "0200000000000000": {Space: "bob", At: 1, Version: 2},
 	"10" + "0300626f62" + "0100000000000000" + "0200000000000000": {Space: "bob", At: 1, Version: 2, Seen: true},

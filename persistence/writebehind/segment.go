@@ -22,8 +22,8 @@ type segment struct {
 	number int64
 	spaces map[visit.SpaceKey]*records
 	bytes  int64
-	since  time.Time      // when its first record came
-	last   journal.Ticket // of its latest frame
+	since  time.Time   // when its first record came
+	last   journal.LSN // of its latest frame
 	// orphaned says that another node may have had some of its spaces since their records came.
 	orphaned atomic.Bool
 }
@@ -93,14 +93,14 @@ func (r *records) foldInto(d *persistence.Delta, head *persistence.Head) error {
 }
 
 func (r *Record) foldInto(d *persistence.Delta, head *persistence.Head) {
-	cutoffs, visits := head.Cutoffs, int64(1)
+	cutoffs, visits := head.Tombstones, int64(1)
 	d.Space = r.Space
-	if r.SpentUntil != 0 {
-		d.Spent.Add(int64(r.SpentUntil), 1)
+	if r.QuotaExpiry != 0 {
+		d.QuotaUsed.Add(int64(r.QuotaExpiry), 1)
 	}
-	if r.Retry.Key != 0 {
-		d.Retries = append(d.Retries, r.Retry)
-		if head.Repeats[persistence.Repeat{Space: d.Key, Retry: r.Retry}] {
+	if r.Idempotency.Key != 0 {
+		d.IdempotencyKeys = append(d.IdempotencyKeys, r.Idempotency)
+		if head.Duplicates[persistence.Duplicate{Space: d.Key, Idempotency: r.Idempotency}] {
 			visits = 0 // but its time may have been answered, so it still moves the visitor up
 		}
 	}
@@ -114,6 +114,6 @@ func (r *Record) foldInto(d *persistence.Delta, head *persistence.Head) {
 	d.Count(r.At, visits, r.VisitorKey == 0)
 	if r.VisitorKey != 0 && r.Version >= cutoffs.Covering(persistence.Scope{Space: d.Key, Visitor: r.VisitorKey}).Version {
 		entry := visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Count: visits}
-		d.Arrive(&persistence.Arrival{Entry: entry, Horizon: r.Horizon})
+		d.Arrive(&persistence.Arrival{Entry: entry, RetentionCutoff: r.RetentionCutoff})
 	}
 }

@@ -34,7 +34,7 @@ func NewRequest(call *actors.Call, deadline time.Duration) *Request {
 	})
 	for i := range visits {
 		setSparse(&r.Times, len(visits), i, int64(visits[i].At))
-		setSparse(&r.RetryKeys, len(visits), i, int64(visits[i].Retry))
+		setSparse(&r.RetryKeys, len(visits), i, int64(visits[i].Idempotency))
 		setSparse(&r.Anonymous, len(visits), i, visits[i].Anonymous)
 	}
 	return r
@@ -82,7 +82,7 @@ func (r *Request) openVisits(call *actors.Call) error {
 		v := &call.Visits[i]
 		*v = visit.Visit{
 			Space: texts.next(), Visitor: texts.next(), Name: texts.next(), Anonymous: getSparse(r.Anonymous, i),
-			At: visit.Time(getSparse(r.Times, i)), Retry: visit.RetryKey(getSparse(r.RetryKeys, i)),
+			At: visit.Time(getSparse(r.Times, i)), Idempotency: visit.IdempotencyKey(getSparse(r.RetryKeys, i)),
 		}
 		err := cmp.Or(visit.CheckID("space_id", v.Space), visit.CheckName("visitor_name", v.Name))
 		if err == nil && (v.Visitor != "" || !v.Anonymous) {

@@ -26,7 +26,7 @@ func largest() map[string]exchange {
 	id, name, at := strings.Repeat("i", visit.MaxID), strings.Repeat("é", visit.MaxName/2), visit.Time(math.MaxInt64)
 	query := visit.PageQuery{Space: id, After: visit.Position{At: 5, Key: -6}, Since: 7, Limit: maxRows, Counts: true}
 	allowance := visit.Allowance{Limit: 1, Used: 2, Window: 3, Reset: 4}
-	full := visit.Visit{Space: id, Visitor: strings.ToUpper(id), Name: name, At: at, Retry: -1}
+	full := visit.Visit{Space: id, Visitor: strings.ToUpper(id), Name: name, At: at, Idempotency: -1}
 	visits := append(slices.Repeat([]visit.Visit{full}, maxRows-1), visit.Visit{Space: "s", Anonymous: true})
 	return map[string]exchange{
 		"batch": {actors.Call{Op: actors.OpRecord, Visits: visits, Results: make([]visit.Result, maxRows), Backfill: true}, func(c *actors.Call) {

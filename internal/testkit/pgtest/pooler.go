@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"footprints/internal/localpg/child"
-	"footprints/internal/proctest/freeport"
+	"footprints/internal/testkit/proctest/freeport"
 )
 
 // Exec runs one statement, and returns how many rows it touched or selected.

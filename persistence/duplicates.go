@@ -12,10 +12,10 @@ import (
 // it. So orphans are compared with all stored keys, and other records only with those of orphans,
 // of which there are nearly always none.
 
-// Repeat is a record whose visit Postgres has already counted.
-type Repeat struct {
-	Space visit.SpaceKey
-	Retry Retry
+// Duplicate is a record whose visit Postgres has already counted.
+type Duplicate struct {
+	Space       visit.SpaceKey
+	Idempotency Idempotency
 }
 
 // Fold turns the records that head leaves standing into deltas.
@@ -27,29 +27,29 @@ func (t *tx) fold(ctx context.Context, head *Head, orphans bool, fn Fold) ([]*De
 	if err != nil || !orphans && !head.hasOrphans {
 		return deltas, err
 	}
-	if head.Repeats, err = t.readRepeats(ctx, deltas, orphans); err != nil || len(head.Repeats) == 0 {
+	if head.Duplicates, err = t.readDuplicates(ctx, deltas, orphans); err != nil || len(head.Duplicates) == 0 {
 		return deltas, err
 	}
 	return fn(head)
 }
 
-// readRepeats looks at the stored keys as they stream past, since they can far outnumber those in hand.
-func (t *tx) readRepeats(ctx context.Context, deltas []*Delta, orphans bool) (map[Repeat]bool, error) {
+// readDuplicates looks at the stored keys as they stream past, since they can far outnumber those in hand.
+func (t *tx) readDuplicates(ctx context.Context, deltas []*Delta, orphans bool) (map[Duplicate]bool, error) {
 	type spaceRetry struct {
 		space visit.SpaceKey
-		key   visit.RetryKey
+		key   visit.IdempotencyKey
 	}
-	inHand := map[spaceRetry][]Retry{}
+	inHand := map[spaceRetry][]Idempotency{}
 	var spaces [][16]byte
 	for _, d := range deltas {
-		for _, r := range d.Retries {
+		for _, r := range d.IdempotencyKeys {
 			inHand[spaceRetry{d.Key, r.Key}] = append(inHand[spaceRetry{d.Key, r.Key}], r)
 		}
-		if len(d.Retries) > 0 {
+		if len(d.IdempotencyKeys) > 0 {
 			spaces = append(spaces, d.Key)
 		}
 	}
-	repeats := map[Repeat]bool{}
+	repeats := map[Duplicate]bool{}
 	if len(spaces) == 0 {
 		return repeats, nil
 	}
@@ -63,10 +63,10 @@ func (t *tx) readRepeats(ctx context.Context, deltas []*Delta, orphans bool) (ma
 	)
 	t.each([]any{(*[16]byte)(&space), &keys, &expiries}, func() error {
 		for i, key := range keys {
-			for _, r := range inHand[spaceRetry{space, visit.RetryKey(key)}] {
+			for _, r := range inHand[spaceRetry{space, visit.IdempotencyKey(key)}] {
 				// Further apart, they are two visits that share a key.
 				if apart := int64(r.Expiry) - expiries[i]; max(apart, -apart) < int64(r.Window) {
-					repeats[Repeat{space, r}] = true
+					repeats[Duplicate{space, r}] = true
 				}
 			}
 		}

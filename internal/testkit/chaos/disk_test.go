@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"footprints/internal/chaos/switches"
+	"footprints/internal/testkit/chaos/switches"
 	"footprints/internal/visit"
 )
 

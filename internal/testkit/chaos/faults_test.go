@@ -4,10 +4,10 @@ import (
 	"syscall"
 	"time"
 
-	"footprints/internal/chaos/history"
-	"footprints/internal/chaos/switches"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/chaos/history"
+	"footprints/internal/testkit/chaos/switches"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 // fault is one kind of trouble. inject also ends it, and reports whether it struck as its name says.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/chaos/history"
+	"footprints/internal/testkit/chaos/history"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"footprints/internal/chaos/history"
+	"footprints/internal/testkit/chaos/history"
 )
 
 // httpClient never gives up on a node that may still act on the request.

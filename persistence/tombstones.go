@@ -13,8 +13,8 @@ type Scope struct {
 	Visitor visit.VisitorKey
 }
 
-// Cutoff is what a removal leaves behind, so that what it removed cannot come back.
-type Cutoff struct {
+// Tombstone is what a removal leaves behind, so that what it removed cannot come back.
+type Tombstone struct {
 	// Version covers journal records. Each carries the latest change that its space knew of when it
 	// was accepted, which orders it against removals without trusting any clock.
 	Version int64
@@ -22,34 +22,34 @@ type Cutoff struct {
 	Until visit.Time
 }
 
-// Cutoffs holds the latest Cutoff of each Scope.
-type Cutoffs map[Scope]Cutoff
+// Tombstones holds the latest Tombstone of each Scope.
+type Tombstones map[Scope]Tombstone
 
 // Covering returns the furthest reach of the cut-offs that cover an entry.
 // With the zero visitor, only an erasure of the whole space does.
-func (c Cutoffs) Covering(entry Scope) (reach Cutoff) {
+func (c Tombstones) Covering(entry Scope) (reach Tombstone) {
 	if len(c) == 0 {
 		return reach
 	}
 	for _, scope := range entry.within() {
 		cutoff := c[scope]
-		reach = Cutoff{Version: max(reach.Version, cutoff.Version), Until: max(reach.Until, cutoff.Until)}
+		reach = Tombstone{Version: max(reach.Version, cutoff.Version), Until: max(reach.Until, cutoff.Until)}
 	}
 	return reach
 }
 
 func (s Scope) within() [3]Scope { return [3]Scope{s, {Space: s.Space}, {Visitor: s.Visitor}} }
 
-// CutoffsCovering returns every cut-off that covers one of the entries.
-func (s *Store) CutoffsCovering(ctx context.Context, entries []Scope) (cutoffs Cutoffs, err error) {
+// TombstonesCovering returns every cut-off that covers one of the entries.
+func (s *Store) TombstonesCovering(ctx context.Context, entries []Scope) (cutoffs Tombstones, err error) {
 	err = read(ctx, s.reads, func(t *tx) error {
-		cutoffs = t.readCutoffsCovering(entries)
+		cutoffs = t.readTombstonesCovering(entries)
 		return nil
 	})
 	return cutoffs, err
 }
 
-func (t *tx) readCutoffsCovering(entries []Scope) Cutoffs {
+func (t *tx) readTombstonesCovering(entries []Scope) Tombstones {
 	var (
 		spaces   [][16]byte
 		visitors []int64
@@ -59,16 +59,16 @@ func (t *tx) readCutoffsCovering(entries []Scope) Cutoffs {
 			spaces, visitors = append(spaces, scope.Space), append(visitors, int64(scope.Visitor))
 		}
 	}
-	return t.readCutoffs(`unnest($1::uuid[], $2::bigint[]) AS wanted (space, visitor), LATERAL (
+	return t.readTombstones(`unnest($1::uuid[], $2::bigint[]) AS wanted (space, visitor), LATERAL (
 		SELECT * FROM footprints.cutoffs WHERE space_key = space AND visitor_key = visitor OFFSET 0) AS found`, spaces, visitors)
 }
 
-// readCutoffs returns a map that the next send fills.
-func (t *tx) readCutoffs(from string, args ...any) Cutoffs {
-	cutoffs := Cutoffs{}
+// readTombstones returns a map that the next send fills.
+func (t *tx) readTombstones(from string, args ...any) Tombstones {
+	cutoffs := Tombstones{}
 	var (
 		scope  Scope
-		cutoff Cutoff
+		cutoff Tombstone
 	)
 	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &cutoff.Version, &cutoff.Until},
 		func() error { cutoffs[scope] = cutoff; return nil },

@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"footprints/internal/chaos/history"
+	"footprints/internal/testkit/chaos/history"
 	"footprints/internal/visit"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"footprints/internal/localpg/child"
-	"footprints/internal/proctest/freeport"
+	"footprints/internal/testkit/proctest/freeport"
 )
 
 // patience bounds every wait. It is long because tests share a busy machine.

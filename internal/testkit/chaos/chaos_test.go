@@ -10,7 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"footprints/internal/chaos/history"
+	"footprints/internal/testkit/chaos/history"
 )
 
 var (

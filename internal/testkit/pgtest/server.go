@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"footprints/internal/localpg"
-	"footprints/internal/proctest/freeport"
+	"footprints/internal/testkit/proctest/freeport"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"footprints/internal/chaos/switches"
 	"footprints/internal/localpg/child"
-	"footprints/internal/pgtest"
-	"footprints/internal/proctest"
+	"footprints/internal/testkit/chaos/switches"
+	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 )
 
 // Everything that takes time is short, so that many faults fit in a run.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"footprints/internal/chaos/switches"
+	"footprints/internal/testkit/chaos/switches"
 )
 
 func (s *segment) reserve(size int) error {

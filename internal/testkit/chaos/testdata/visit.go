@@ -5,7 +5,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"footprints/internal/chaos/switches"
+	"footprints/internal/testkit/chaos/switches"
 )
 
 func SystemClock() Clock {

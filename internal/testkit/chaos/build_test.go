@@ -22,14 +22,14 @@ var wrapped = map[string][]string{
 // buildBinary builds footprints with each wrapped function renamed to original_NAME, and its wrapper
 // added to the package. A function that is gone fails here, and one whose signature changed fails to compile.
 func buildBinary(t *testing.T) string {
-	root, err := filepath.Abs("../..")
+	root, err := filepath.Abs("../../..")
 	must(t, err)
 	work := t.TempDir()
 	replace := map[string]string{}
 	for folder, names := range wrapped {
 		pkg, err := build.ImportDir(filepath.Join(root, folder), 0)
 		must(t, err)
-		replace[filepath.Join(pkg.Dir, "chaos.go")] = filepath.Join(root, "internal/chaos/testdata", pkg.Name+".go")
+		replace[filepath.Join(pkg.Dir, "chaos.go")] = filepath.Join(root, "internal/testkit/chaos/testdata", pkg.Name+".go")
 		var found []string
 		for _, file := range pkg.GoFiles {
 			source, renamed := rename(t, filepath.Join(pkg.Dir, file), names)
