@@ -31,8 +31,8 @@ build: ## Build bin/footprints
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/footprints ./cmd/footprints
 
 # Results depend on Postgres and other programs that Go's test cache cannot see, hence -count=1.
-test: ## Run all tests, against real Postgres, PgBouncer, Chromium and Redis
-	@scripts/need cc postgres pgbouncer chromium redis
+test: ## Run all tests, against real Postgres, PgBouncer, Chromium and Valkey
+	@scripts/need cc postgres pgbouncer chromium valkey
 	go test -race -count=1 ./... $(ARGS)
 	cd bench && go test -count=1 ./... $(ARGS)
 
@@ -48,8 +48,8 @@ lint-go: $(GOLANGCI_LINT)
 lint-console: $(TSC)
 	$(TSC) --project api/console/tsconfig.json --allowJs --checkJs --noEmit
 
-bench: ## Measure against Redis + Postgres and Postgres alone
-	@scripts/need postgres redis
+bench: ## Measure against Valkey + Postgres and Postgres alone
+	@scripts/need postgres valkey
 	cd bench && go run . $(ARGS)
 
 chaos: ## Check the guarantees under a long run of injected faults

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"footprints/internal/testkit/valkeytest"
 )
 
 // Kind is a design of the service.
@@ -134,7 +136,11 @@ func (s *Stack) startPeer(ctx context.Context) error {
 // StartRedis runs a Redis in dir that syncs before it answers. It never rewrites its log or saves
 // a snapshot, which spares it work that a long-running one has.
 func StartRedis(ctx context.Context, dir string) (*Process, error) {
-	cmd := exec.CommandContext(ctx, "redis-server", "--port", "0", "--unixsocket", RedisSocket, "--unixsocketperm", "700",
+	program, err := valkeytest.Program()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", RedisSocket, "--unixsocketperm", "700",
 		"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0", "--save", "",
 		"--latency-tracking", "no", "--slowlog-log-slower-than", "-1")
 	cmd.Dir = dir
