@@ -22,7 +22,11 @@ const (
 type Store struct {
 	// Each kind of work has its own connections, so that none can starve another:
 	// above all, nothing may hold up the renewal of leases.
-	control, bulk, removals, reads *pgxpool.Pool
+	control  *pgxpool.Pool // leases and the change feed
+	bulk     *pgxpool.Pool // flushes, imports and expiry
+	removals *pgxpool.Pool
+	loads    *pgxpool.Pool // what a visit waits for, such as the load of its space
+	reads    *pgxpool.Pool // users' queries and exports
 	// writer names this process on its write transactions, so that others can end them if it hangs.
 	writer string
 }
@@ -38,7 +42,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	}
 	config.PingTimeout = time.Second
 	s := &Store{writer: "footprints"}
-	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 2, &s.removals: 2, &s.reads: 8} {
+	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
 		sized.MaxConns = size
 		if *pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
@@ -84,7 +88,7 @@ func configure(ctx context.Context, config *pgx.ConnConfig) error {
 }
 
 func (s *Store) pools() []*pgxpool.Pool {
-	return []*pgxpool.Pool{s.control, s.bulk, s.removals, s.reads}
+	return []*pgxpool.Pool{s.control, s.bulk, s.removals, s.loads, s.reads}
 }
 
 // Close drops all connections.

@@ -15,6 +15,9 @@ import (
 // ErrInDoubt marks a commit that was sent and not answered: it may or may not have happened.
 var ErrInDoubt = errors.New("Postgres did not confirm the transaction") //nolint:staticcheck // a proper noun
 
+// ErrBusy marks work that never began, because all the connections for its kind stayed in use until its deadline.
+var ErrBusy = errors.New("every connection to Postgres is in use")
+
 // Every statement is written for one plan: a loop over index look-ups. Statistics lag far behind
 // a table that grows by a million rows a minute, so the planner is not left to choose. Settings
 // are made for each transaction, which is all that a pooler allows.
@@ -62,9 +65,20 @@ func (t *tx) send(ctx context.Context) error {
 	return t.conn.SendBatch(ctx, batch).Close()
 }
 
+// acquire tells a wait behind other work from a wait for Postgres to accept a new connection.
+func acquire(ctx context.Context, pool *pgxpool.Pool) (*pgxpool.Conn, error) {
+	conn, err := pool.Acquire(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		if stat := pool.Stat(); stat.ConstructingConns() == 0 && stat.AcquiredConns() > 0 {
+			return nil, fmt.Errorf("%w: %w", ErrBusy, err)
+		}
+	}
+	return conn, err
+}
+
 // transact runs fn between begin and a commit that goes out with whatever fn leaves queued.
 func transact(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
-	conn, err := pool.Acquire(ctx)
+	conn, err := acquire(ctx, pool)
 	if err != nil {
 		return err
 	}

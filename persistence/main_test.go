@@ -1,0 +1,10 @@
+package persistence
+
+import (
+	"os"
+	"testing"
+
+	"footprints/internal/testkit/pgtest"
+)
+
+func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
