@@ -3,11 +3,13 @@ ARGS ?=
 FUZZTIME ?= 10s
 VERSION ?= $(shell scripts/version)
 
+AXE_VERSION := 4.14.1
 GOLANGCI_LINT_VERSION := v2.15.0
 NFPM_VERSION := v2.48.0
 TYPESCRIPT_VERSION := 7.1.2
 
 # Each version of a tool has its own folder, so raising a version installs it.
+AXE := .cache/tools/axe-core-$(AXE_VERSION)/node_modules/axe-core/axe.min.js
 GOLANGCI_LINT := .cache/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 NFPM := .cache/tools/nfpm-$(NFPM_VERSION)/nfpm
 TSC := .cache/tools/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc
@@ -17,7 +19,7 @@ export PATH := $(PATH):/usr/sbin
 
 OWN_DATABASE = $(DATABASE_URL)$(FOOTPRINTS_DATABASE_URL)$(FOOTPRINTS_DATABASE_URL_FILE)$(findstring --database-url,$(ARGS))
 
-.PHONY: help run build test lint lint-go lint-console bench chaos fuzz generate dist
+.PHONY: help run build test axe lint lint-go lint-console bench chaos fuzz generate dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -31,10 +33,14 @@ build: ## Build bin/footprints
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/footprints ./cmd/footprints
 
 # Results depend on Postgres and other programs that Go's test cache cannot see, hence -count=1.
-test: ## Run all tests, against real Postgres, PgBouncer, Chromium and Valkey
+test: axe ## Run all tests, against real Postgres, PgBouncer, Chromium and Valkey
 	@scripts/need cc postgres pgbouncer chromium valkey
 	go test -race -count=1 ./... $(ARGS)
 	cd bench && go test -count=1 ./... $(ARGS)
+
+# The browser tests load their accessibility checker from this path.
+axe: $(AXE)
+	@cp $(AXE) .cache/tools/axe.min.js
 
 lint: lint-go lint-console ## Check formatting, import rules, likely bugs and the console's types
 
@@ -65,6 +71,10 @@ generate: ## Rebuild the generated code
 
 dist: $(NFPM) ## Build release binaries and Debian packages in dist/
 	@scripts/dist $(VERSION) $(NFPM)
+
+$(AXE):
+	@scripts/need npm
+	npm install --prefix .cache/tools/axe-core-$(AXE_VERSION) --no-audit --no-fund --ignore-scripts axe-core@$(AXE_VERSION)
 
 $(GOLANGCI_LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
