@@ -8,6 +8,7 @@ type Entry struct {
 	Position
 	Visitor string
 	Name    string
+	Source  string
 	Count   int64 // zero when read from memory, which does not know it
 }
 

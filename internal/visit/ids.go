@@ -3,14 +3,16 @@ package visit
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
 // Size limits, in bytes.
 const (
-	MaxID   = 128
-	MaxName = 256
+	MaxID     = 128
+	MaxName   = 256
+	MaxSource = 32
 )
 
 // Partitions is how many parts the spaces are split into. Stored data depends on it.
@@ -28,7 +30,7 @@ func AllPartitions() []Partition {
 	return all
 }
 
-// SpaceKey stands for a space id in indexes and cut-offs: the first 16 bytes of its SHA-256.
+// SpaceKey stands for a space id in indexes and tombstones: the first 16 bytes of its SHA-256.
 type SpaceKey [16]byte
 
 // VisitorKey stands for a visitor id in the same way, in 8 bytes. It is never zero.
@@ -54,10 +56,14 @@ func KeyOfVisit(id string) IdempotencyKey { return IdempotencyKey(shortHash(id))
 
 func shortHash(id string) int64 {
 	sum := hash(id)
-	if key := int64(binary.BigEndian.Uint64(sum[:])); key != 0 {
-		return key
+	return nonZero(int64(binary.BigEndian.Uint64(sum[:])))
+}
+
+func nonZero(key int64) int64 {
+	if key == 0 {
+		return 1
 	}
-	return 1
+	return key
 }
 
 func hash(id string) [sha256.Size]byte {
@@ -72,6 +78,22 @@ func CheckID(field, id string) error {
 	}
 	return checkText(field, id, MaxID)
 }
+
+// CheckNewID is CheckID for an id that is about to be stored. It also refuses a . or .. between slashes,
+// since a proxy that decodes and tidies a path would turn a request about that id into one about another.
+func CheckNewID(field, id string) error {
+	if strings.Contains(id, ".") {
+		for segment := range strings.SplitSeq(id, "/") {
+			if segment == "." || segment == ".." {
+				return Invalidf("%s has a . or .. path segment, which a proxy could resolve to another id", field)
+			}
+		}
+	}
+	return CheckID(field, id)
+}
+
+// CheckSource refuses what cannot be the label of a visit.
+func CheckSource(field, source string) error { return checkText(field, source, MaxSource) }
 
 // CheckName refuses what cannot be a name.
 func CheckName(field, name string) error { return checkText(field, name, MaxName) }

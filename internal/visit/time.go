@@ -14,6 +14,9 @@ const (
 	// MaxAhead is how far in the future a visit may be dated and still be taken as now.
 	MaxAhead = 5 * time.Minute
 
+	// EarliestVisit is the start of 1990. An earlier time is in the wrong unit, or is a date written as a number.
+	EarliestVisit Time = 631152000e6
+
 	firstMillis = 1e11            // smaller numbers are seconds
 	endOfMillis = 253402300800000 // the year 10000
 )

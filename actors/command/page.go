@@ -1,0 +1,46 @@
+package command
+
+import (
+	"sync"
+
+	"footprints/internal/visit"
+)
+
+// pages recycles pages with their entries, which would otherwise be most of what a read allocates.
+var pages = sync.Pool{New: func() any { return new(Page) }}
+
+// NewPage returns an empty Page.
+func NewPage() *Page { return pages.Get().(*Page) }
+
+// Add appends an entry of a space's list.
+func (p *Page) Add(e *visit.Entry, unread bool) {
+	n := len(p.Entries)
+	if n == cap(p.Entries) || p.Entries[:n+1][n] == nil {
+		p.Entries = append(p.Entries, new(Entry))
+	}
+	p.Entries = p.Entries[:n+1]
+	row := p.Entries[n]
+	row.At, row.Key, row.Visitor, row.Name, row.Source = int64(e.At), int64(e.Key), e.Visitor, e.Name, e.Source
+	row.Count, row.Unread, row.Data, row.Mutual = e.Count, unread, "", false
+}
+
+// Position is where the next page starts if this entry is the last.
+func (e *Entry) Position() visit.Position {
+	return visit.Position{At: visit.Time(e.At), Key: visit.VisitorKey(e.Key)}
+}
+
+// Position is where the next page starts if this row is the last.
+func (r *Relation) Position() visit.Position {
+	return visit.Position{At: visit.Time(r.At), Key: visit.VisitorKey(r.Key)}
+}
+
+// Release recycles results that the caller has finished with. Calling it is optional.
+func Release(replies []Reply) {
+	for i := range replies {
+		if page, ok := replies[i].Result.(*Page); ok {
+			page.Entries, page.More = page.Entries[:0], false
+			pages.Put(page)
+		}
+		replies[i] = Reply{}
+	}
+}
