@@ -39,6 +39,12 @@ func execute(ctx context.Context, database, sql string) (int64, error) {
 // It hands out its server connections in turn, so that nothing left on one goes unnoticed.
 func ThroughPgBouncer(t testing.TB, database string) string {
 	t.Helper()
+	return ThroughPgBouncerOf(t, database, 5)
+}
+
+// ThroughPgBouncerOf is ThroughPgBouncer with this many server connections.
+func ThroughPgBouncerOf(t testing.TB, database string, poolSize int) string {
+	t.Helper()
 	target, err := url.Parse(database)
 	must(t, err)
 	port, err := freeport.Next()
@@ -53,9 +59,9 @@ listen_port = %d
 unix_socket_dir =
 auth_type = any
 pool_mode = transaction
-default_pool_size = 5
+default_pool_size = %d
 server_round_robin = 1
-`, target.Path[1:], target.Hostname(), target.Port(), target.User.Username(), password, port), 0o600))
+`, target.Path[1:], target.Hostname(), target.Port(), target.User.Username(), password, port, poolSize), 0o600))
 
 	cmd := exec.CommandContext(t.Context(), "pgbouncer", "--quiet", settings)
 	if os.Geteuid() == 0 {

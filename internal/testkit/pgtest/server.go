@@ -18,16 +18,17 @@ import (
 )
 
 const (
-	role    = "app"
-	timeout = 2 * time.Minute
+	role            = "app"
+	replicationRole = "replicator"
+	timeout         = 2 * time.Minute
 )
 
 // Server is a Postgres that one test has to itself, and may crash. Its methods
 // are for one goroutine at a time.
 type Server struct {
-	t       testing.TB
-	cluster *cluster
-	url     string
+	t        testing.TB
+	cluster  *cluster
+	database string
 }
 
 // NewServer starts a Postgres that is removed when the test ends. It needs no Main.
@@ -38,11 +39,25 @@ func NewServer(t testing.TB) *Server {
 	t.Cleanup(c.remove)
 	name, err := c.createDatabase()
 	must(t, err)
-	return &Server{t: t, cluster: c, url: c.url(name)}
+	return &Server{t: t, cluster: c, database: name}
 }
 
 // URL is the server's one database, of the kind that the function URL gives. It survives restarts.
-func (s *Server) URL() string { return s.url }
+func (s *Server) URL() string { return s.cluster.url(s.database) }
+
+// Admin runs one statement in the server's database as the superuser.
+func (s *Server) Admin(sql string) {
+	s.t.Helper()
+	must(s.t, s.cluster.adminIn(s.database, sql))
+}
+
+// Configure changes a setting of the running server, and returns once new sessions have it.
+func (s *Server) Configure(name, value string) {
+	s.t.Helper()
+	s.Admin(fmt.Sprintf("ALTER SYSTEM SET %s = '%s'", name, value))
+	s.Admin(`SELECT pg_reload_conf()`)
+	s.await(fmt.Sprintf("current_setting('%s') = '%s'", name, value))
+}
 
 // Crash ends the server with no checkpoint, so that Start has to recover it.
 func (s *Server) Crash() { s.cluster.crash() }
@@ -72,7 +87,8 @@ type cluster struct {
 	databases atomic.Int64
 }
 
-func newCluster() (*cluster, error) {
+// reserveCluster picks a port and a folder, and starts nothing.
+func reserveCluster() (*cluster, error) {
 	port, err := freeport.Next()
 	if err != nil {
 		return nil, err
@@ -81,7 +97,14 @@ func newCluster() (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{dir: dir, port: port, password: rand.Text()}
+	return &cluster{dir: dir, port: port, password: rand.Text()}, nil
+}
+
+func newCluster() (*cluster, error) {
+	c, err := reserveCluster()
+	if err != nil {
+		return nil, err
+	}
 	if err := c.setUp(); err != nil {
 		c.remove()
 		return nil, err
@@ -93,7 +116,8 @@ func (c *cluster) setUp() error {
 	if err := c.start(); err != nil {
 		return err
 	}
-	return c.admin(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", role, c.password))
+	return c.admin(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'; CREATE ROLE %s LOGIN REPLICATION PASSWORD '%[2]s'",
+		role, c.password, replicationRole))
 }
 
 func (c *cluster) start() (err error) {
@@ -133,10 +157,17 @@ func (c *cluster) url(database string) string {
 }
 
 // admin runs one statement as the superuser, who can log in only through the socket.
-func (c *cluster) admin(sql string) error {
+func (c *cluster) admin(sql string) error { return c.adminIn("postgres", sql) }
+
+func (c *cluster) adminIn(database, sql string) error {
+	config, err := pgconn.ParseConfig(c.process.URL())
+	if err != nil {
+		return err
+	}
+	config.Database = database
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	conn, err := pgconn.Connect(ctx, c.process.URL())
+	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
 	}
