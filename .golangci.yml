@@ -65,6 +65,7 @@ linters:
             - "!$test"
             - "!${config-path}/{persistence,migrations,bench}/**"
             - "!${config-path}/internal/{localpg,testkit}/**"
+            - "!${config-path}/internal/importer/remote/**" # reads other programs' databases
           deny:
             - { pkg: database/sql, desc: SQL lives in persistence and migrations }
             - { pkg: github.com/jackc/pgx, desc: SQL lives in persistence and migrations }
