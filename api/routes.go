@@ -13,6 +13,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"footprints/actors"
+	"footprints/api/widget"
 	"footprints/internal/visit"
 )
 
@@ -73,6 +74,7 @@ func New(config Config) *Server {
 	s.operatingRoute("/status", mayRead, s.showStatus)
 	s.operatingRoute("/metrics", mayRead, serveWith(s.Metrics()))
 	s.operatingRoute("/openapi.json", needsNoKey, showOpenAPI)
+	s.operatingRoute("/widget.js", needsNoKey, serveWith(http.HandlerFunc(widget.Serve)))
 	s.operatingRoute("/", needsNoKey, showConsole)
 	s.operatingRoute("/console/{file}", needsNoKey, showConsole)
 

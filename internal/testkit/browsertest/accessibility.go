@@ -21,7 +21,7 @@ func (tab Tab) CheckAccessibility() {
 	if tab.Eval("typeof axe") == "undefined" {
 		source, err := axeSource()
 		if err != nil {
-			tab.Fatalf("%v; `make axe` installs it", err)
+			tab.Fatalf("%v; `make web` installs it", err)
 		}
 		Run(tab, "load axe-core", chromedp.Evaluate[bool](string(source)+";true"))
 	}
@@ -35,5 +35,5 @@ var axeSource = sync.OnceValues(func() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the module's folder: %w", err)
 	}
-	return os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), ".cache", "tools", "axe.min.js"))
+	return os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "node_modules", "axe-core", "axe.min.js"))
 })
