@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,21 +12,18 @@ import (
 )
 
 func (b *bench) compare(ctx context.Context) error {
-	contenders, err := pick("-stacks", b.stacks, allContenders)
+	contenders, err := b.contenders()
 	if err != nil {
 		return err
 	}
 	return b.contest(ctx, b.allWorkloads(), contenders)
 }
 
-// cluster sends the same visits to the node that owns their spaces, and to the other one of two.
+// cluster sends the same requests to the node that owns their spaces, and to the other one of two.
 func (b *bench) cluster(ctx context.Context) error {
-	workloads, err := pick("-workloads", "visit,batch", b.allWorkloads())
+	workloads, err := pick("-workloads", "page,visit,batch", b.allWorkloads())
 	if err != nil {
 		return err
-	}
-	for i := range workloads {
-		workloads[i].visitorsEach = 0 // which spaces a node owns is not known until it runs
 	}
 	pair := stack.Spec{Kind: stack.Ours, Nodes: 2}
 	return b.contest(ctx, workloads, []contender{
@@ -46,7 +44,9 @@ func (b *bench) contest(ctx context.Context, workloads []workload, contenders []
 		if h, err = b.heat(ctx, w, contenders); err != nil {
 			break
 		}
-		heats = append(heats, h)
+		if len(h.lanes) > 0 {
+			heats = append(heats, h)
+		}
 	}
 	// What was measured before a failure is still worth having.
 	b.printHeats(heats)
@@ -58,16 +58,22 @@ func (b *bench) contest(ctx context.Context, workloads []workload, contenders []
 
 // heat reverses the order in every other run, so that a drift in the machine's speed favours nobody.
 func (b *bench) heat(ctx context.Context, w workload, contenders []contender) (heat, error) {
-	h := heat{workload: w, lanes: make([]lane, len(contenders))}
-	order := make([]int, len(contenders))
-	for i, c := range contenders {
-		h.lanes[i].contender, order[i] = c, i
+	h := heat{workload: w}
+	var order []int
+	for _, c := range contenders {
+		if w.suits(c) {
+			order, h.lanes = append(order, len(h.lanes)), append(h.lanes, lane{contender: c})
+		}
 	}
 	for run := 1; run <= b.runs; run++ {
 		for _, i := range order {
 			lane := &h.lanes[i]
 			label := fmt.Sprintf("%s-%s-%d", w.name, lane.name, run)
 			t, err := b.trial(ctx, w, lane.contender, label)
+			if errors.Is(err, errNoBatchRoute) && lane.spec.Binary != "" {
+				progress("%-22s left out: %v", label, errNoBatchRoute)
+				continue
+			}
 			if err != nil {
 				return h, fmt.Errorf("%s: %w", label, err)
 			}
@@ -77,6 +83,7 @@ func (b *bench) heat(ctx context.Context, w workload, contenders []contender) (h
 		}
 		slices.Reverse(order)
 	}
+	h.lanes = slices.DeleteFunc(h.lanes, func(l lane) bool { return len(l.trials) == 0 })
 	return h, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -23,7 +24,8 @@ const usage = `Usage: go run . [MODE] [FLAGS]
 Modes:
   compare      CPU, throughput and latency of Footprints and its peers (the default)
   routes       every route, the Go client and the commands, on small and large data
-  cluster      a forwarded visit against a local one
+  cluster      a forwarded page or visit against a local one
+  check        the goals for scale and for a distant Postgres, each by name
   memory       heap for each space, and resident size under --max-memory
   sustain      ten minutes of full batch load
   replay FILE  post rows of "visitor space time", and check every answer, also after kill -9
@@ -33,6 +35,7 @@ Flags:
 
 type options struct {
 	workloads, stacks string
+	checks, other     string
 	runs, rate, batch int
 	scale             float64
 	seed              uint64
@@ -53,6 +56,7 @@ var modes = map[string]func(*bench, context.Context) error{
 	"compare": (*bench).compare,
 	"routes":  (*bench).routes,
 	"cluster": (*bench).cluster,
+	"check":   (*bench).check,
 	"memory":  (*bench).memory,
 	"sustain": (*bench).sustain,
 	"replay":  (*bench).replay,
@@ -90,8 +94,13 @@ func parse(args []string) (mode string, o options, err error) {
 		fmt.Fprint(os.Stderr, usage)
 		flags.PrintDefaults()
 	}
-	flags.StringVar(&o.workloads, "workloads", "", "some of visit,hot,read,batch,longtail,latency (default all)")
-	flags.StringVar(&o.stacks, "stacks", "", "some of ours,redis,postgres,floor (default all)")
+	flags.StringVar(&o.workloads, "workloads", "", "some of page,page16,coldpage,visit,hot,read,reads,batch,longtail,latency (default all)")
+	flags.StringVar(&o.stacks, "stacks", "", "some of ours,pgjournal,other,site,valkey,postgres,floor (default all but pgjournal)")
+	flags.StringVar(&o.checks, "checks", "", "some of "+strings.Join(ids(allChecks), ",")+" (default all)")
+	flags.Func("other", "a second footprints `binary`, to compare as the stack \"other\"", func(path string) (err error) {
+		o.other, err = filepath.Abs(path)
+		return err
+	})
 	flags.IntVar(&o.runs, "runs", 3, "alternating runs to take the median of")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the length of a run; below 1 it also shrinks the large data sets")
 	flags.Uint64Var(&o.seed, "seed", 1, "seed of the traffic")

@@ -13,7 +13,7 @@ const memoryLimit = "256MiB"
 
 func (b *bench) memory(ctx context.Context) error {
 	table := report.Table{Labels: 1, Header: []string{"Space", "Spaces", "Just visited", "Loaded by a read"}}
-	for _, data := range []dataset{{2 * b.size(5000), 100}, {2 * b.size(50_000), 3}} {
+	for _, data := range []dataset{{spaces: 2 * b.size(5000), visitorsEach: 100}, {spaces: 2 * b.size(50_000), visitorsEach: 3}} {
 		progress("filling %s spaces with %d visitors each", report.Count(data.spaces), data.visitorsEach)
 		err := b.with(ctx, stack.Spec{}, func(s *stack.Stack) error {
 			visited, loaded, err := heapForEachSpace(ctx, s, data)
@@ -26,7 +26,7 @@ func (b *bench) memory(ctx context.Context) error {
 	}
 	b.print("Bytes of live heap for each space. One just visited also holds its visitors' limiter counts.", &table)
 	return b.with(ctx, stack.Spec{Flags: []string{"--max-memory", memoryLimit}}, func(s *stack.Stack) error {
-		return b.passThrough(ctx, s, dataset{b.size(400_000), 3})
+		return b.passThrough(ctx, s, dataset{spaces: b.size(400_000), visitorsEach: 3})
 	})
 }
 

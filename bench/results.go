@@ -10,7 +10,7 @@ import (
 
 func (b *bench) printHeats(heats []heat) {
 	costs := report.Table{Labels: 2, Header: []string{
-		"Workload", "Stack", "CPU µs", "Server", "Redis", "Postgres", "Ratio", "Range", "Ops/s", "p50 ms", "p99 ms",
+		"Workload", "Stack", "CPU µs", "Server", "Valkey", "Postgres", "Ratio", "Range", "Ops/s", "p50 ms", "p99 ms",
 	}}
 	latencies := report.Table{Labels: 2, Header: []string{
 		"Workload", "Stack", "CPU µs", "p50 ms", "p99 ms", "p99.9 ms", "Lone p50 ms", "Lone p99 ms",
@@ -25,7 +25,7 @@ func (b *bench) printHeats(heats []heat) {
 			} else {
 				lowest, middle, highest := l.ratios(h.lanes[0])
 				costs.Add(title, l.title, tenths(t.cost()),
-					tenths(t.each(t.cpu.Server)), tenths(t.each(t.cpu.Redis)), tenths(t.each(t.cpu.Postgres)),
+					tenths(t.each(t.cpu.Server)), tenths(t.each(t.cpu.Valkey)), tenths(t.each(t.cpu.Postgres)),
 					fmt.Sprintf("%.2fx", middle), fmt.Sprintf("%.2f-%.2f", lowest, highest),
 					report.Count(median(l, trial.Rate)), l.percentile(0.5), l.percentile(0.99))
 			}
@@ -60,7 +60,7 @@ func (b *bench) drawHeats(heats []heat) error {
 	if b.chart == "" {
 		return nil
 	}
-	chart := report.Chart{Title: "CPU per operation, whole stack (shorter is better)", Parts: []string{"Server", "Redis", "Postgres"}}
+	chart := report.Chart{Title: "CPU per operation, whole stack (shorter is better)", Parts: []string{"Server", "Valkey", "Postgres"}}
 	for _, h := range heats {
 		if h.rate > 0 {
 			continue
@@ -73,7 +73,7 @@ func (b *bench) drawHeats(heats []heat) error {
 				figure += fmt.Sprintf(" (%.1fx)", ratio)
 			}
 			group.Bars = append(group.Bars, report.Bar{
-				Label: l.title, Figure: figure, Values: []float64{t.each(t.cpu.Server), t.each(t.cpu.Redis), t.each(t.cpu.Postgres)},
+				Label: l.title, Figure: figure, Values: []float64{t.each(t.cpu.Server), t.each(t.cpu.Valkey), t.each(t.cpu.Postgres)},
 			})
 		}
 		chart.Groups = append(chart.Groups, group)

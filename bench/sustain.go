@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -79,7 +78,7 @@ type highs struct {
 func loadAndWatch(ctx context.Context, server *stack.Server, period time.Duration, traffic *load.Traffic) (result load.Result, high highs, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		plan := load.Plan{Conns: connections, Requests: math.MaxInt, Duration: period, Tolerant: true}
+		plan := load.Plan{Conns: connections, Requests: endless, Duration: period, Tolerant: true}
 		result, err = load.Run(ctx, server.Addr, plan, func(_ int, r *load.Request) { oneBatch(traffic, r) })
 		return err
 	})

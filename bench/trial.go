@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,12 @@ import (
 const (
 	// briefShare is the part of a workload that a brief contender runs: one in so many requests.
 	briefShare = 8
-	// A lone visit has the server to itself: one connection, with a pause after each answer.
-	loneRate, loneVisits = 200, 200
 	// warmReads opens connections to Postgres and grows the heap, however few spaces there are to load.
 	warmReads = 2000
 )
+
+// lonePlan gives each visit the server to itself: one connection, with a pause after each answer.
+var lonePlan = load.Plan{Conns: 1, Requests: 200, Rate: 200}
 
 // trial is one workload measured once on one stack.
 type trial struct {
@@ -34,20 +36,17 @@ func (t trial) each(cpu time.Duration) float64 { return cpu.Seconds() * 1e6 / fl
 
 func (t trial) cost() float64 { return t.each(t.cpu.Total()) }
 
+var errNoBatchRoute = errors.New("the server has no POST /batch")
+
 func (b *bench) trial(ctx context.Context, w workload, c contender, label string) (t trial, err error) {
-	if c.spec.Template, err = b.template(ctx, c.spec.Kind, w.dataset); err != nil {
+	if c.spec.Template, err = b.template(ctx, c.spec, w.dataset); err != nil {
 		return t, err
 	}
 	err = b.with(ctx, c.spec, func(s *stack.Stack) error {
-		addr, traffic := s.Servers[c.entry].Addr, w.traffic(b.seed)
+		dial, traffic := s.Dialer(c.entry), w.traffic(b.seed, w.exponent)
 		source := func(_ int, r *load.Request) { w.next(traffic, r) }
-		if len(s.Servers) > 1 {
-			if err := confine(ctx, traffic, w.spaces, s.Servers[0]); err != nil {
-				return err
-			}
-		}
-		if err := warm(ctx, addr, w, traffic); err != nil {
-			return fmt.Errorf("warming up: %w", err)
+		if err := prepare(ctx, s, c, w, traffic); err != nil {
+			return err
 		}
 		plan := load.Plan{Conns: connections, Requests: w.requests, Rate: w.rate}
 		if c.brief {
@@ -57,17 +56,42 @@ func (b *bench) trial(ctx context.Context, w workload, c contender, label string
 		if err != nil {
 			return err
 		}
-		t, err = measure(ctx, s, addr, plan, source)
+		t, err = measure(ctx, s, dial, plan, source)
 		if err := errors.Join(err, stopProfile()); err != nil {
 			return err
 		}
 		if err := checkStored(ctx, s.Database, traffic.Entries()); err != nil || w.rate == 0 {
 			return err
 		}
-		t.lone, err = load.Run(ctx, addr, load.Plan{Conns: 1, Requests: loneVisits, Rate: loneRate}, source)
+		t.lone, err = dial.Run(ctx, lonePlan, source)
 		return err
 	})
 	return t, err
+}
+
+// prepare fills a stack that has no template, and warms it up.
+func prepare(ctx context.Context, s *stack.Stack, c contender, w workload, traffic *load.Traffic) error {
+	if len(s.Servers) > 1 {
+		if err := confine(ctx, traffic, w.spaces, s.Servers[0]); err != nil {
+			return err
+		}
+	}
+	if c.spec.Template == nil && s.Database != nil {
+		if err := s.Preload(ctx, w.entries(), w.visits(traffic)); err != nil {
+			return err
+		}
+	}
+	if c.spec.Kind == stack.Site {
+		return nil // it has all its spaces in memory already
+	}
+	server := s.Servers[c.entry]
+	if has, err := server.HasBatchRoute(ctx); err != nil || w.batched && !has {
+		return cmp.Or(err, errNoBatchRoute)
+	}
+	if err := warm(ctx, server.Addr, w, traffic); err != nil {
+		return fmt.Errorf("warming up: %w", err)
+	}
+	return nil
 }
 
 // with runs a stack for the length of a function.
@@ -81,15 +105,23 @@ func (b *bench) with(ctx context.Context, spec stack.Spec, use func(*stack.Stack
 }
 
 // measure meters the stack from the first request until its deferred writes are done.
-func measure(ctx context.Context, s *stack.Stack, addr string, plan load.Plan, source load.Source) (t trial, err error) {
+func measure(ctx context.Context, s *stack.Stack, dial load.Dialer, plan load.Plan, source load.Source) (trial, error) {
+	return meter(s, func() (load.Result, error) {
+		result, err := dial.Run(ctx, plan, source)
+		if err != nil {
+			return result, err
+		}
+		return result, s.Settle(ctx)
+	})
+}
+
+// meter notes the CPU that the stack uses while do runs.
+func meter(s *stack.Stack, do func() (load.Result, error)) (t trial, err error) {
 	before, err := s.CPU()
 	if err != nil {
 		return t, err
 	}
-	if t.Result, err = load.Run(ctx, addr, plan, source); err != nil {
-		return t, err
-	}
-	if err := s.Settle(ctx); err != nil {
+	if t.Result, err = do(); err != nil {
 		return t, err
 	}
 	after, err := s.CPU()
@@ -169,21 +201,28 @@ func (b *bench) startProfile(ctx context.Context, s *stack.Stack, kind stack.Kin
 
 type templateKey struct {
 	stack.Kind
+	binary string
 	dataset
 }
 
 // template fills a database once, through the stack's own batch route, for every trial to start from a copy of.
-func (b *bench) template(ctx context.Context, kind stack.Kind, data dataset) (db *stack.Database, err error) {
-	if kind == stack.Redis {
-		kind = stack.Postgres // the same table
-	}
-	key := templateKey{kind, data}
-	if db = b.templates[key]; db != nil || kind == stack.Floor || data.visitorsEach == 0 {
+// The site has none, as its data is in Valkey, and nor has a cluster, as who owns a space is not known until it runs.
+func (b *bench) template(ctx context.Context, spec stack.Spec, data dataset) (db *stack.Database, err error) {
+	if spec.Kind == stack.Floor || spec.Kind == stack.Site || spec.Nodes > 1 {
 		return db, nil
 	}
-	progress("preloading %s entries", report.Count(data.spaces*data.visitorsEach))
-	err = b.with(ctx, stack.Spec{Kind: kind}, func(s *stack.Stack) error {
-		if _, err := load.Fill(ctx, s.Servers[0].Addr, 4, data.spaces*data.visitorsEach, largestBatch, true, data.item); err != nil {
+	if spec.Kind == stack.Valkey {
+		spec.Kind = stack.Postgres // the same table
+	}
+	key := templateKey{spec.Kind, spec.Binary, data}
+	if db = b.templates[key]; db != nil {
+		return db, nil
+	}
+	progress("preloading %s entries", report.Count(data.entries()))
+	err = b.with(ctx, stack.Spec{Kind: spec.Kind, Binary: spec.Binary}, func(s *stack.Stack) error {
+		visit := data.visits(data.traffic(0, 0))
+		_, err := load.Fill(ctx, s.Servers[0].Addr, 4, data.entries(), largestBatch, true, func(b []byte, i int) []byte { return visit(i).Item(b) })
+		if err != nil {
 			return fmt.Errorf("preloading: %w", err)
 		}
 		db, err = s.Keep(ctx)
@@ -191,9 +230,4 @@ func (b *bench) template(ctx context.Context, kind stack.Kind, data dataset) (db
 	})
 	b.templates[key] = db
 	return db, err
-}
-
-// item appends visit number i of those that make up the data set, space by space.
-func (d dataset) item(b []byte, i int) []byte {
-	return load.Known(uint32(i/d.visitorsEach), uint32(i%d.visitorsEach)).Item(b)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -12,13 +13,43 @@ import (
 
 const (
 	connections  = 64
+	endless      = math.MaxInt // the requests of a plan that ends by time
 	batchSize    = 100
-	largestBatch = 1000
-	pageSize     = 20
+	largestBatch = load.LargestBatch
+	pageSize     = load.PageSize
 )
 
 // dataset is what the database holds at the start.
-type dataset struct{ spaces, visitorsEach int }
+type dataset struct {
+	spaces, visitorsEach int
+	members              bool // whether the visitors are the owners of the spaces
+}
+
+var (
+	usualData  = dataset{spaces: 10_000, visitorsEach: 25}
+	memberData = dataset{spaces: 10_000, visitorsEach: 25, members: true}
+)
+
+func (d dataset) entries() int { return d.spaces * d.visitorsEach }
+
+// traffic continues from the data set, by a Zipf law over the spaces.
+func (d dataset) traffic(seed uint64, exponent float64) *load.Traffic {
+	t := load.NewTraffic(seed, d.spaces, exponent, d.visitorsEach)
+	if d.members {
+		t.AmongMembers()
+	}
+	return t
+}
+
+// visits numbers the visits that make up the data set, space by space.
+func (d dataset) visits(t *load.Traffic) func(i int) load.Visit {
+	return func(i int) load.Visit { return t.Known(uint32(i/d.visitorsEach), uint32(i%d.visitorsEach)) }
+}
+
+// item appends one of those visits, in a data set that is not of members.
+func (d dataset) item(b []byte, i int) []byte {
+	return load.Known(uint32(i/d.visitorsEach), uint32(i%d.visitorsEach)).Item(b)
+}
 
 // workload is a seeded sequence of requests.
 type workload struct {
@@ -26,13 +57,30 @@ type workload struct {
 	dataset
 	exponent float64 // of the Zipf law over the spaces
 	cold     bool    // whether the spaces start out in Postgres only
+	batched  bool    // whether it uses POST /batch
+	pages    bool    // whether its peer is the site, in place of the services
 	requests int
 	rate     int // requests a second, or zero for as fast as they are answered
 	next     func(*load.Traffic, *load.Request)
 }
 
-func (w *workload) traffic(seed uint64) *load.Traffic {
-	return load.NewTraffic(seed, w.spaces, w.exponent, w.visitorsEach)
+func (w *workload) suits(c contender) bool {
+	switch c.spec.Kind {
+	case stack.Site:
+		return w.pages
+	case stack.Valkey, stack.Postgres:
+		return !w.pages
+	default:
+		return true
+	}
+}
+
+// pageWorkload is so many profile pages in all, with perRequest in each request.
+func pageWorkload(name, title string, data dataset, pages, perRequest int) workload {
+	return workload{
+		name: name, title: title, dataset: data, exponent: 1, batched: true, pages: true, requests: max(1, pages/perRequest),
+		next: func(t *load.Traffic, r *load.Request) { r.Pages(perRequest, pageSize, t.Next) },
+	}
 }
 
 func oneVisit(t *load.Traffic, r *load.Request) { r.Visit(t.Next()) }
@@ -42,13 +90,20 @@ func oneBatch(t *load.Traffic, r *load.Request) {
 }
 
 func (o *options) allWorkloads() []workload {
-	usual, tail := dataset{10_000, 25}, dataset{o.size(1_000_000), 2}
+	usual, tail := usualData, dataset{spaces: o.size(1_000_000), visitorsEach: 2}
 	return []workload{
+		pageWorkload("page", "One page a request", memberData, o.length(200_000), 1),
+		pageWorkload("page16", "Page in a batch of 16", memberData, o.length(320_000), 16),
+		pageWorkload("coldpage", "One page, viewers without a space", usual, o.length(150_000), 1),
 		{name: "visit", title: "One visit a request", dataset: usual, exponent: 1, requests: o.length(350_000), next: oneVisit},
-		{name: "hot", title: "One hot space", dataset: dataset{1, 100}, requests: o.length(300_000), next: oneVisit},
+		{name: "hot", title: "One hot space", dataset: dataset{spaces: 1, visitorsEach: 100}, requests: o.length(300_000), next: oneVisit},
 		{
 			name: "read", title: "Read 20 visitors", dataset: usual, exponent: 1, requests: o.length(120_000),
 			next: func(t *load.Traffic, r *load.Request) { r.Read(t.Space(), pageSize) },
+		},
+		{
+			name: "reads", title: "Read in a batch of 100", dataset: usual, exponent: 1, batched: true, requests: o.length(4000),
+			next: func(t *load.Traffic, r *load.Request) { r.Reads(batchSize, pageSize, t.Space) },
 		},
 		{name: "batch", title: "Visit in a batch of 100", dataset: usual, exponent: 1, requests: o.length(25_000), next: oneBatch},
 		{
@@ -79,26 +134,43 @@ type contender struct {
 	entry int
 }
 
-var allContenders = []contender{
-	{name: "ours", title: "Footprints", spec: stack.Spec{Kind: stack.Ours}},
-	{name: "redis", title: "Redis + Postgres", spec: stack.Spec{Kind: stack.Redis}},
-	{name: "postgres", title: "Postgres alone", spec: stack.Spec{Kind: stack.Postgres}, brief: true},
-	{name: "floor", title: "Empty handler", spec: stack.Spec{Kind: stack.Floor}, brief: true},
+// contenders are those that -stacks names. The default leaves out the journal in Postgres.
+func (o *options) contenders() ([]contender, error) {
+	all := []contender{{name: "ours", title: "Footprints"}}
+	if o.stacks != "" {
+		all = append(all, contender{name: "pgjournal", title: "Journal in Postgres", spec: stack.Spec{Flags: postgresJournal}})
+	}
+	if o.other != "" {
+		all = append(all, contender{name: "other", title: "Other binary", spec: stack.Spec{Binary: o.other}})
+	}
+	return pick("-stacks", o.stacks, append(all,
+		contender{name: "site", title: "A site on Valkey", spec: stack.Spec{Kind: stack.Site}},
+		contender{name: "valkey", title: "Valkey + Postgres", spec: stack.Spec{Kind: stack.Valkey}},
+		contender{name: "postgres", title: "Postgres alone", spec: stack.Spec{Kind: stack.Postgres}, brief: true},
+		contender{name: "floor", title: "Empty handler", spec: stack.Spec{Kind: stack.Floor}, brief: true},
+	))
 }
+
+var postgresJournal = []string{"--journal", "postgres"}
 
 func (w workload) id() string  { return w.name }
 func (c contender) id() string { return c.name }
 
+type named interface{ id() string }
+
+func ids[T named](items []T) (ids []string) {
+	for _, item := range items {
+		ids = append(ids, item.id())
+	}
+	return ids
+}
+
 // pick keeps the items named in a flag's comma-separated list, or all if it is empty.
-func pick[T interface{ id() string }](flag, list string, all []T) ([]T, error) {
+func pick[T named](flag, list string, all []T) ([]T, error) {
 	if list == "" {
 		return all, nil
 	}
-	var known []string
-	for _, item := range all {
-		known = append(known, item.id())
-	}
-	names := strings.Split(list, ",")
+	known, names := ids(all), strings.Split(list, ",")
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("%s: %q is not one of %s", flag, name, strings.Join(known, ", "))

@@ -18,30 +18,6 @@ import (
 // answerTimeout bounds one exchange, so that a stuck server ends a run instead of hanging it.
 const answerTimeout = 5 * time.Minute
 
-// Request is one HTTP request, and what a successful answer to it looks like.
-type Request struct {
-	Method string
-	Path   []byte
-	Body   []byte
-
-	Status  int    // the only status that counts as success
-	Ops     int    // operations asked for: one, or the items of a batch
-	Marker  []byte // if set, the text that a successful answer holds once for each item
-	Markers int    // how often at least
-}
-
-// done says how many of the request's operations an answer completed.
-func (r *Request) done(status int, body []byte) int {
-	if status != r.Status {
-		return 0
-	}
-	if r.Marker == nil {
-		return r.Ops
-	}
-	missing := max(0, r.Markers-bytes.Count(body, r.Marker))
-	return max(0, r.Ops-missing)
-}
-
 // Conn is one kept-alive connection, for one goroutine at a time.
 type Conn struct {
 	addr      string
@@ -62,8 +38,26 @@ func Dial(ctx context.Context, addr string) (*Conn, error) {
 	return &Conn{addr: addr, socket: socket, reader: bufio.NewReaderSize(socket, 16<<10)}, nil
 }
 
+// HTTP dials the server at addr.
+func HTTP(addr string) Dialer {
+	return func(ctx context.Context) (Caller, error) { return Dial(ctx, addr) }
+}
+
 // Close closes the connection.
 func (c *Conn) Close() { _ = c.socket.Close() }
+
+// Call sends a request and judges its answer.
+func (c *Conn) Call(r *Request) (Outcome, error) {
+	status, body, err := c.Do(r)
+	if err != nil {
+		return Outcome{}, fmt.Errorf("%s %s: %w", r.Method, r.Path, err)
+	}
+	outcome := Outcome{Done: r.done(status, body)}
+	if outcome.Done < r.Ops {
+		outcome.Refusal = fmt.Errorf("%s %s: wrong answer %d %s", r.Method, r.Path, status, excerpt(body))
+	}
+	return outcome, nil
+}
 
 // Do sends a request and reads its answer. The body is valid until the next call.
 func (c *Conn) Do(r *Request) (status int, body []byte, err error) {

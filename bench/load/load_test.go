@@ -50,6 +50,31 @@ func TestTraffic(t *testing.T) {
 	}
 }
 
+func TestMembersVisitEachOther(t *testing.T) {
+	const spaces = 50
+	traffic, seen := NewTraffic(1, spaces, 1, 0), map[Visit]bool{}
+	traffic.AmongMembers()
+	for range 5000 {
+		visit := traffic.Next()
+		if visit.Visitor == visit.Space || visit.Visitor >= spaces || !visit.Member {
+			t.Fatalf("%+v is not a visit by another member", visit)
+		}
+		seen[visit] = true
+	}
+	if got := traffic.Entries(); got != int64(len(seen)) {
+		t.Errorf("Entries is %d, want %d", got, len(seen))
+	}
+}
+
+func TestAPageCountsOnlyIfAllItsPartsSucceed(t *testing.T) {
+	const page = `{"status":201,"body":{"recorded":true}},{"status":200,"body":{"visitors":[{"visitor_id":"a"}],"stats":{"unique_visitors":1}}},`
+	var r Request
+	r.Pages(2, 1, func() Visit { return Visit{} })
+	if done := r.done(http.StatusOK, []byte(page+`{"status":200},`+page+`{"status":503}`)); done != 1 {
+		t.Errorf("%d pages count as done, want 1", done)
+	}
+}
+
 func TestRefusalsAreNotCountedAsDone(t *testing.T) {
 	// The padding makes net/http send the answer in chunks.
 	addr := serve(t, func(w http.ResponseWriter, _ *http.Request) {

@@ -24,6 +24,21 @@ const (
 // gives the same requests however the connections are scheduled.
 type Source func(i int, r *Request)
 
+// Caller carries out requests for one goroutine. An error means that it can take no more.
+type Caller interface {
+	Call(*Request) (Outcome, error)
+	Close()
+}
+
+// Dialer opens one of a run's connections.
+type Dialer func(context.Context) (Caller, error)
+
+// Outcome is how many of a request's operations were done, and why not all.
+type Outcome struct {
+	Done    int
+	Refusal error
+}
+
 // Plan bounds a run in count and in time: it ends at whichever comes first.
 type Plan struct {
 	Conns    int
@@ -34,6 +49,8 @@ type Plan struct {
 	Rate int
 	// Tolerant carries on past refusals, which otherwise end the run with an error.
 	Tolerant bool
+	// Until, if set, ends the run when it is closed.
+	Until <-chan struct{}
 }
 
 // Result is the tally of a run. An operation is done or failed, never both.
@@ -67,11 +84,16 @@ type run struct {
 	result Result
 }
 
-// Run sends the plan's requests to addr. Nothing is sent twice.
+// Run sends the plan's requests to the HTTP server at addr.
 func Run(ctx context.Context, addr string, plan Plan, source Source) (Result, error) {
-	conns := make([]*Conn, plan.Conns)
+	return HTTP(addr).Run(ctx, plan, source)
+}
+
+// Run sends the plan's requests. Nothing is sent twice.
+func (dial Dialer) Run(ctx context.Context, plan Plan, source Source) (Result, error) {
+	conns := make([]Caller, plan.Conns)
 	for i := range conns {
-		conn, err := Dial(ctx, addr)
+		conn, err := dial(ctx)
 		if err != nil {
 			return Result{}, err
 		}
@@ -86,6 +108,14 @@ func Run(ctx context.Context, addr string, plan Plan, source Source) (Result, er
 	group, bounded := errgroup.WithContext(bounded)
 	context.AfterFunc(bounded, func() { r.over.Store(true) })
 
+	go func() {
+		select {
+		case <-plan.Until:
+			cancel()
+		case <-bounded.Done():
+		}
+	}()
+
 	r.start = time.Now()
 	if plan.Rate > 0 {
 		r.due = make(chan struct{}, plan.Requests)
@@ -97,24 +127,24 @@ func Run(ctx context.Context, addr string, plan Plan, source Source) (Result, er
 	err := group.Wait()
 	r.result.Elapsed = time.Since(r.start)
 	slices.Sort(r.result.Latencies)
-	if err == nil && plan.Duration == 0 && r.next < plan.Requests {
+	if err == nil && plan.Duration == 0 && plan.Until == nil && r.next < plan.Requests {
 		err = fmt.Errorf("only %d of %d requests were sent in %s", r.next, plan.Requests, r.result.Elapsed)
 	}
 	return r.result, cmp.Or(ctx.Err(), err)
 }
 
-func (r *run) drive(conn *Conn) error {
+func (r *run) drive(conn Caller) error {
 	var request Request
 	for {
 		sent, ok := r.take(&request)
 		if !ok {
 			return nil
 		}
-		status, body, err := conn.Do(&request)
+		outcome, err := conn.Call(&request)
 		if err != nil {
-			return fmt.Errorf("%s %s: %w", request.Method, request.Path, err)
+			return err
 		}
-		if err := r.tally(&request, status, body, time.Since(sent)); err != nil {
+		if err := r.tally(&request, outcome, time.Since(sent)); err != nil {
 			if !r.plan.Tolerant {
 				return err
 			}
@@ -135,7 +165,7 @@ func (r *run) take(request *Request) (sent time.Time, ok bool) {
 	if r.next == r.plan.Requests || r.over.Load() {
 		return sent, false
 	}
-	*request = Request{Path: request.Path[:0], Body: request.Body[:0], Ops: 1}
+	*request = Request{Path: request.Path[:0], Body: request.Body[:0], Markers: request.Markers[:0], Visits: request.Visits[:0], Ops: 1}
 	r.source(r.next, request)
 	r.next++
 	if r.due != nil {
@@ -144,19 +174,16 @@ func (r *run) take(request *Request) (sent time.Time, ok bool) {
 	return time.Now(), true
 }
 
-func (r *run) tally(request *Request, status int, body []byte, latency time.Duration) error {
-	done := request.done(status, body)
+func (r *run) tally(request *Request, outcome Outcome, latency time.Duration) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.result.Done += done
-	r.result.Failed += request.Ops - done
-	if done == request.Ops {
+	r.result.Done += outcome.Done
+	r.result.Failed += request.Ops - outcome.Done
+	if outcome.Refusal == nil {
 		r.result.Latencies = append(r.result.Latencies, latency)
-		return nil
 	}
-	err := fmt.Errorf("%s %s: wrong answer %d %s", request.Method, request.Path, status, excerpt(body))
-	r.result.FirstFailure = cmp.Or(r.result.FirstFailure, err)
-	return err
+	r.result.FirstFailure = cmp.Or(r.result.FirstFailure, outcome.Refusal)
+	return outcome.Refusal
 }
 
 // Fill records n items in batches of the given size.

@@ -13,8 +13,11 @@ const (
 	revisitPool = 100
 )
 
-// Visit names a space and a visitor by number. SpaceID and VisitorID give their ids.
-type Visit struct{ Space, Visitor uint32 }
+// Visit names a space and a visitor by number.
+type Visit struct {
+	Space, Visitor uint32
+	Member         bool // whether Visitor is the number of a space, whose owner is the visitor
+}
 
 // Traffic draws visits from a seed. It is for one goroutine at a time.
 type Traffic struct {
@@ -22,6 +25,7 @@ type Traffic struct {
 	cumulative []float64 // running sum of the spaces' weights
 	newcomers  []uint32  // for each rank, how many distinct visitors its space has had
 	spaces     []uint32  // by rank, if confined
+	members    bool
 }
 
 // NewTraffic spreads visits over spaces by a Zipf law: space k has weight 1/(k+1)^exponent.
@@ -43,6 +47,20 @@ func NewTraffic(seed uint64, spaces int, exponent float64, known int) *Traffic {
 // Confine sends the traffic to the given spaces, one for each rank, in place of those numbered from zero.
 func (t *Traffic) Confine(spaces []uint32) { t.spaces = spaces }
 
+// AmongMembers makes every visitor the owner of another of the spaces, of which there must be two or more.
+// Once all of them have come to a space, its newcomers are those who came longest ago.
+func (t *Traffic) AmongMembers() { t.members = true }
+
+// Known is a visit by the nth newcomer to the space of a rank.
+func (t *Traffic) Known(rank, nth uint32) Visit {
+	if !t.members {
+		return Known(t.Ranked(rank), nth)
+	}
+	others := uint32(len(t.newcomers) - 1)
+	visitor := (rank + 1 + (scramble(rank)%others+nth)%others) % (others + 1)
+	return Visit{Space: t.Ranked(rank), Visitor: t.Ranked(visitor), Member: true}
+}
+
 // Ranked is the space of a rank; the busiest has rank zero.
 func (t *Traffic) Ranked(rank uint32) uint32 {
 	if t.spaces != nil {
@@ -54,6 +72,9 @@ func (t *Traffic) Ranked(rank uint32) uint32 {
 // Entries is the number of distinct pairs of space and visitor so far, the known ones included.
 func (t *Traffic) Entries() (n int64) {
 	for _, visitors := range t.newcomers {
+		if t.members {
+			visitors = min(visitors, uint32(len(t.newcomers)-1))
+		}
 		n += int64(visitors)
 	}
 	return n
@@ -74,12 +95,12 @@ func (t *Traffic) Chance(p float64) bool { return t.random.Float64() < p }
 // come to that space for the first time, each as likely; otherwise it is someone new to the space.
 func (t *Traffic) Next() Visit {
 	rank := t.rank()
-	space, seen := t.Ranked(rank), t.newcomers[rank]
+	seen := t.newcomers[rank]
 	if seen > 0 && t.Chance(RevisitShare) {
-		return Known(space, seen-1-t.random.Uint32N(min(seen, revisitPool)))
+		return t.Known(rank, seen-1-t.random.Uint32N(min(seen, revisitPool)))
 	}
 	t.newcomers[rank]++
-	return Known(space, seen)
+	return t.Known(rank, seen)
 }
 
 // Known is a visit by the nth distinct visitor of a space. Computing it spares the generator a history.

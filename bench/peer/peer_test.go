@@ -35,17 +35,22 @@ func openPostgres(t *testing.T) *peer.Postgres {
 	return db
 }
 
-// openRedis starts a new, empty Redis in front of db.
-func openRedis(t *testing.T, db *peer.Postgres, spaceLimit, visitorLimit int) *peer.Redis {
+func startValkey(t *testing.T) (socket string) {
 	t.Helper()
 	dir := t.TempDir()
-	process, err := stack.StartRedis(t.Context(), dir)
+	process, err := stack.StartValkey(t.Context(), dir)
 	must(t, err)
 	t.Cleanup(process.Kill)
-	redis, err := peer.OpenRedis(t.Context(), filepath.Join(dir, stack.RedisSocket), db, spaceLimit, visitorLimit)
+	return filepath.Join(dir, stack.ValkeySocket)
+}
+
+// openValkey starts a new, empty Valkey in front of db.
+func openValkey(t *testing.T, db *peer.Postgres, spaceLimit, visitorLimit int) *peer.Valkey {
+	t.Helper()
+	valkey, err := peer.OpenValkey(t.Context(), startValkey(t), db, spaceLimit, visitorLimit)
 	must(t, err)
-	t.Cleanup(redis.Close)
-	return redis
+	t.Cleanup(valkey.Close)
+	return valkey
 }
 
 func send(h http.Handler, method, path, body string) *httptest.ResponseRecorder {
@@ -81,9 +86,19 @@ func (m *model) visit(t *testing.T, h http.Handler, random *rand.Rand, n int) {
 
 func (m *model) check(t *testing.T, h http.Handler) {
 	t.Helper()
-	for _, limit := range []int{20, 100} {
+	var batch struct {
+		Responses []struct {
+			Body struct{ Visitors []peer.Entry }
+		}
+	}
+	answer := send(h, http.MethodPost, "/batch", `{"requests":[{"path":"/spaces/bob/visitors?limit=20"},{"path":"/spaces/bob/visitors?limit=100"}]}`)
+	must(t, json.Unmarshal(answer.Body.Bytes(), &batch))
+	for i, limit := range []int{20, 100} {
 		var page struct{ Visitors []peer.Entry }
 		must(t, json.Unmarshal(send(h, http.MethodGet, fmt.Sprint("/spaces/bob/visitors?limit=", limit), "").Body.Bytes(), &page))
+		if batched := batch.Responses[i].Body.Visitors; !slices.Equal(batched, page.Visitors) {
+			t.Fatalf("the list is %v in a batch, and %v alone", batched, page.Visitors)
+		}
 		var got model
 		for _, entry := range page.Visitors {
 			got = append(got, entry.Visitor+" "+entry.Name)
@@ -95,7 +110,7 @@ func (m *model) check(t *testing.T, h http.Handler) {
 }
 
 func TestLists(t *testing.T) {
-	for name, store := range map[string]peer.Store{"postgres": openPostgres(t), "redis": openRedis(t, openPostgres(t), 1e9, 1e9)} {
+	for name, store := range map[string]peer.Store{"postgres": openPostgres(t), "valkey": openValkey(t, openPostgres(t), 1e9, 1e9)} {
 		t.Run(name, func(t *testing.T) {
 			h, random, m := peer.Handler(store, time.Now), rand.New(rand.NewPCG(1, 2)), model{}
 			for range 10 {
@@ -108,7 +123,7 @@ func TestLists(t *testing.T) {
 
 func TestRefillKeepsUnflushedVisits(t *testing.T) {
 	db, random, m := openPostgres(t), rand.New(rand.NewPCG(3, 4)), model{}
-	first := openRedis(t, db, 1e9, 1e9)
+	first := openValkey(t, db, 1e9, 1e9)
 	m.visit(t, peer.Handler(first, time.Now), random, 400)
 	if first.Unflushed() == 0 {
 		t.Fatal("nothing is reported unflushed before the flush")
@@ -119,7 +134,7 @@ func TestRefillKeepsUnflushedVisits(t *testing.T) {
 	}
 	m.check(t, peer.Handler(db, time.Now))
 
-	cold := peer.Handler(openRedis(t, db, 1e9, 1e9), time.Now)
+	cold := peer.Handler(openValkey(t, db, 1e9, 1e9), time.Now)
 	m.visit(t, cold, random, 15)
 	m.check(t, cold)
 }
@@ -127,7 +142,7 @@ func TestRefillKeepsUnflushedVisits(t *testing.T) {
 func TestLimits(t *testing.T) {
 	start := time.Unix(1_800_000_000, 0)
 	now := start
-	h := peer.Handler(openRedis(t, openPostgres(t), 3, 2), func() time.Time { return now })
+	h := peer.Handler(openValkey(t, openPostgres(t), 3, 2), func() time.Time { return now })
 	for i, step := range []struct {
 		second         int
 		space, visitor string

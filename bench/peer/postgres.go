@@ -82,14 +82,31 @@ func (p *Postgres) Record(ctx context.Context, visits []Visit) error {
 
 // Recent reads a list by the (space, time) index.
 func (p *Postgres) Recent(ctx context.Context, space string, limit int) ([]Entry, error) {
-	found, _ := p.pool.Query(ctx, selectRecent, space, limit) // ForEachRow reports the error
-	entries := make([]Entry, 0, min(limit, 20))
+	found, _ := p.pool.Query(ctx, selectRecent, space, limit) // scanEntries reports the error
+	return scanEntries(found)
+}
+
+func scanEntries(found pgx.Rows) ([]Entry, error) {
+	entries := make([]Entry, 0, pageSize)
 	var entry Entry
 	_, err := pgx.ForEachRow(found, []any{&entry.Visitor, &entry.Name, &entry.At}, func() error {
 		entries = append(entries, entry)
 		return nil
 	})
 	return entries, err
+}
+
+// RecentOfEach reads lists in one round trip.
+func (p *Postgres) RecentOfEach(ctx context.Context, reads []Read) ([][]Entry, error) {
+	var batch pgx.Batch
+	lists := make([][]Entry, len(reads))
+	for i, read := range reads {
+		batch.Queue(selectRecent, read.Space, read.Limit).Query(func(found pgx.Rows) (err error) {
+			lists[i], err = scanEntries(found)
+			return err
+		})
+	}
+	return lists, p.pool.SendBatch(ctx, &batch).Close()
 }
 
 type pair struct{ visitor, space string }

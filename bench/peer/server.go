@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,8 +17,11 @@ import (
 	"github.com/goccy/go-json"
 )
 
-// listSize is how many visitors a read can ask for, and how many Redis keeps for a space.
+// listSize is how many visitors a read can ask for, and how many Valkey keeps for a space.
 const listSize = 100
+
+// pageSize is how many visitors a page shows.
+const pageSize = 20
 
 // Visit is one visit, as posted and as stored.
 type Visit struct {
@@ -37,12 +41,20 @@ type Entry struct {
 	New     bool   `json:"new"`
 }
 
+// Read asks for the latest visitors of a space.
+type Read struct {
+	Space string
+	Limit int
+}
+
 // Store is what differs between the peers.
 type Store interface {
 	// Record makes the visits durable, and marks those that its limiter refused.
 	Record(ctx context.Context, visits []Visit) error
 	// Recent lists a space's latest visitors, newest first.
 	Recent(ctx context.Context, space string, limit int) ([]Entry, error)
+	// RecentOfEach is Recent for many spaces at once.
+	RecentOfEach(ctx context.Context, reads []Read) ([][]Entry, error)
 	// Unflushed is the size of what has been answered but has not reached Postgres.
 	Unflushed() int64
 }
@@ -68,21 +80,21 @@ var (
 
 type server struct {
 	store Store
-	now   func() time.Time
-	last  atomic.Int64
+	clock
 }
 
 // Handler serves a store. now gives the time of a visit.
 func Handler(store Store, now func() time.Time) http.Handler {
-	s := &server{store: store, now: now}
-	return routes(answer(s.visit), answer(s.batch), answer(s.visitors), store.Unflushed)
+	s := &server{store: store, clock: clock{now: now}}
+	return routes(answer(s.visit), answer(s.batch), answer(s.visitors), answer(s.lists), store.Unflushed)
 }
 
-func routes(visit, batch, visitors http.HandlerFunc, unflushed func() int64) http.Handler {
+func routes(visit, batch, visitors, many http.HandlerFunc, unflushed func() int64) http.Handler {
 	r := chi.NewRouter()
 	r.Post("/spaces/{id}/visits", visit)
 	r.Post("/visits", batch)
 	r.Get("/spaces/{id}/visitors", visitors)
+	r.Post("/batch", many)
 	r.Get("/status", answer(func(context.Context, *http.Request) (int, any, error) {
 		return http.StatusOK, map[string]any{"journal": map[string]int64{"unflushed_bytes": unflushed()}}, nil
 	}))
@@ -124,42 +136,98 @@ func (s *server) batch(ctx context.Context, r *http.Request) (int, any, error) {
 }
 
 func (s *server) record(ctx context.Context, visits []Visit) error {
-	first := s.stamps(int64(len(visits)))
 	for i := range visits {
 		if visits[i].Space == "" || visits[i].Visitor == "" {
 			return errBadRequest
 		}
-		visits[i].at = first + int64(i)
 	}
+	s.stamp(visits)
 	return s.store.Record(ctx, visits)
 }
 
-// stamps reserves n strictly rising microsecond stamps, so that a list has one order.
-func (s *server) stamps(n int64) (first int64) {
-	for now := s.now().UnixMicro(); ; {
-		last := s.last.Load()
-		if first = max(now, last+1); s.last.CompareAndSwap(last, first+n-1) {
-			return first
+// clock stamps visits.
+type clock struct {
+	now  func() time.Time
+	last atomic.Int64
+}
+
+// stamp gives the visits strictly rising times in microseconds, so that a list has one order.
+func (c *clock) stamp(visits []Visit) {
+	var first int64
+	for now := c.now().UnixMicro(); ; {
+		last := c.last.Load()
+		if first = max(now, last+1); c.last.CompareAndSwap(last, first+int64(len(visits))-1) {
+			break
 		}
+	}
+	for i := range visits {
+		visits[i].at = first + int64(i)
 	}
 }
 
-func (s *server) visitors(ctx context.Context, r *http.Request) (int, any, error) {
-	limit := 20
-	if text := r.URL.Query().Get("limit"); text != "" {
-		var err error
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > listSize {
-			return 0, nil, errBadRequest
-		}
-	}
-	entries, err := s.store.Recent(ctx, chi.URLParam(r, "id"), limit)
+type list struct {
+	Visitors []Entry `json:"visitors"`
+}
+
+func listOf(entries []Entry) list {
 	for i := range entries {
 		entries[i].At /= 1000
 		entries[i].New = true // a peer has no route by which an owner could have looked
 	}
+	return list{entries}
+}
+
+func parseLimit(text string) (int, error) {
+	if text == "" {
+		return pageSize, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 || limit > listSize {
+		return 0, errBadRequest
+	}
+	return limit, nil
+}
+
+func (s *server) visitors(ctx context.Context, r *http.Request) (int, any, error) {
+	limit, err := parseLimit(r.URL.Query().Get("limit"))
+	if err != nil {
+		return 0, nil, err
+	}
+	entries, err := s.store.Recent(ctx, chi.URLParam(r, "id"), limit)
+	return http.StatusOK, listOf(entries), err
+}
+
+// lists is POST /batch for requests of the one form /spaces/ID/visitors?limit=N.
+func (s *server) lists(ctx context.Context, r *http.Request) (int, any, error) {
+	var body struct {
+		Requests []struct {
+			Path string `json:"path"`
+		} `json:"requests"`
+	}
+	if err := decode(r, &body); err != nil {
+		return 0, nil, err
+	}
+	reads := make([]Read, len(body.Requests))
+	for i, request := range body.Requests {
+		space, text, isList := strings.Cut(strings.TrimPrefix(request.Path, "/spaces/"), "/visitors?limit=")
+		limit, err := parseLimit(text)
+		if err != nil || !isList {
+			return 0, nil, errBadRequest
+		}
+		reads[i] = Read{space, limit}
+	}
+	lists, err := s.store.RecentOfEach(ctx, reads)
+	type response struct {
+		Status int  `json:"status"`
+		Body   list `json:"body"`
+	}
+	responses := make([]response, len(lists))
+	for i, entries := range lists {
+		responses[i] = response{http.StatusOK, listOf(entries)}
+	}
 	return http.StatusOK, struct {
-		Visitors []Entry `json:"visitors"`
-	}{entries}, err
+		Responses []response `json:"responses"`
+	}{responses}, err
 }
 
 func decode(r *http.Request, into any) error {

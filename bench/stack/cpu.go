@@ -14,16 +14,16 @@ const tick = 10 * time.Millisecond
 
 // CPU is user plus system time, by kind of process.
 type CPU struct {
-	Server, Redis, Postgres time.Duration
-	Generator               time.Duration // the benchmark itself, which is no part of the stack
+	Server, Valkey, Postgres time.Duration
+	Generator                time.Duration // the benchmark itself, which is no part of the stack
 }
 
 // Total is what the stack used.
-func (c CPU) Total() time.Duration { return c.Server + c.Redis + c.Postgres }
+func (c CPU) Total() time.Duration { return c.Server + c.Valkey + c.Postgres }
 
 // Since is what was used after an earlier reading.
 func (c CPU) Since(earlier CPU) CPU {
-	return CPU{c.Server - earlier.Server, c.Redis - earlier.Redis, c.Postgres - earlier.Postgres, c.Generator - earlier.Generator}
+	return CPU{c.Server - earlier.Server, c.Valkey - earlier.Valkey, c.Postgres - earlier.Postgres, c.Generator - earlier.Generator}
 }
 
 // CPU reads what the stack's running programs and their children, alive or exited, have used so far.
@@ -33,8 +33,8 @@ func (s *Stack) CPU() (CPU, error) {
 	for _, server := range s.Servers {
 		into[server.cmd.Process.Pid] = &cpu.Server
 	}
-	if s.redis != nil {
-		into[s.redis.cmd.Process.Pid] = &cpu.Redis
+	if s.valkey != nil {
+		into[s.valkey.cmd.Process.Pid] = &cpu.Valkey
 	}
 	if s.Database != nil {
 		into[s.lab.postgres.Pid()] = &cpu.Postgres

@@ -64,6 +64,12 @@ func (d *Database) EstimateEntries(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
+// JournalTableBytes is the size of the tables, with their indexes, that hold the journal in Postgres.
+func (d *Database) JournalTableBytes(ctx context.Context) (n int64, err error) {
+	err = d.run(ctx, `SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables WHERE relname LIKE 'journal\_%'`, &n)
+	return n, err
+}
+
 // run connects for one statement, so that the benchmark keeps no backend among those that it meters.
 func (d *Database) run(ctx context.Context, sql string, into ...any) error {
 	conn, err := pgx.Connect(ctx, d.URL+"&search_path=footprints,public")

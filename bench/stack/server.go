@@ -13,13 +13,15 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"footprints/bench/load"
 )
 
 var (
-	listening  = regexp.MustCompile(`listening on http://(127\.0\.0\.1:\d+)\s`)
-	redisReady = regexp.MustCompile(`(?i)ready to accept connections`)
-	heapAlloc  = regexp.MustCompile(`(?m)^# HeapAlloc = (\d+)$`)
-	client     = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{}}
+	listening   = regexp.MustCompile(`listening on http://(127\.0\.0\.1:\d+)\s`)
+	valkeyReady = regexp.MustCompile(`(?i)ready to accept connections`)
+	heapAlloc   = regexp.MustCompile(`(?m)^# HeapAlloc = (\d+)$`)
+	client      = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{}}
 )
 
 // Server is a running Footprints or peer.
@@ -67,6 +69,17 @@ func (s *Server) Get(ctx context.Context, path string, into any) error {
 		return err
 	}
 	return json.Unmarshal(body, into)
+}
+
+// HasBatchRoute is false for a release from before POST /batch.
+func (s *Server) HasBatchRoute(ctx context.Context) (bool, error) {
+	conn, err := load.Dial(ctx, s.Addr)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	status, _, err := conn.Do(&load.Request{Method: http.MethodGet, Path: []byte("/batch")})
+	return status != http.StatusNotFound, err
 }
 
 // Status reads GET /status.

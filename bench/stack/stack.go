@@ -1,14 +1,18 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 
+	"footprints/bench/load"
 	"footprints/internal/testkit/valkeytest"
 )
 
@@ -19,35 +23,41 @@ type Kind int
 const (
 	Ours Kind = iota
 	Floor
-	Redis
+	Valkey
 	Postgres
+	Site // calls Valkey itself, and has no server
 )
 
 const (
-	// neverRefuse keeps both limiters running, with an allowance that no load can use up.
-	neverRefuse = "1000000000"
-	// RedisSocket is relative to Redis's folder, since a socket's path must be short.
-	RedisSocket = "redis.sock"
+	// neverRefuse keeps both limiters running, with a quota that no load can use up.
+	neverRefuse = 1_000_000_000
+	// ValkeySocket is relative to Valkey's folder, since a socket's path must be short.
+	ValkeySocket = "valkey.sock"
 )
 
 // Spec describes a stack to start.
 type Spec struct {
-	Kind     Kind
-	Template *Database // what its database starts as a copy of; nil for an empty one
-	Nodes    int       // more than one makes a cluster of Footprints
-	Flags    []string  // for `footprints serve`
+	Kind          Kind
+	Template      *Database // what its database starts as a copy of; nil for an empty one
+	Nodes         int       // more than one makes a cluster of Footprints
+	Flags         []string  // for `footprints serve`
+	Binary        string    // a footprints to run in place of the lab's
+	DefaultLimits bool      // keeps the limits of a plain `footprints serve`, which can refuse
+	Relayed       bool      // puts a Relay between Footprints and Postgres
 }
 
 // Stack is a running service with all that it needs, on a database of its own.
 type Stack struct {
 	Servers  []*Server
 	Database *Database // nil for the floor
+	Relay    *Relay
 
 	lab    *Lab
 	spec   Spec
 	dir    string
 	secret string
-	redis  *Process
+	valkey *Process
+	site   *site
 }
 
 // Start returns once every server listens, and a cluster has spread its partitions.
@@ -70,8 +80,16 @@ func (s *Stack) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if s.spec.Kind == Site {
+		return s.startSite(ctx)
+	}
 	if s.spec.Kind != Ours {
 		return s.startPeer(ctx)
+	}
+	if s.spec.Relayed {
+		if s.Relay, err = newRelay(s.Database.URL); err != nil {
+			return err
+		}
 	}
 	for range max(1, s.spec.Nodes) {
 		server := &Server{DataDir: filepath.Join(s.dir, rand.Text())}
@@ -91,9 +109,13 @@ func (s *Stack) Serve(ctx context.Context, server *Server, flags ...string) (err
 	if server.debugAddr, err = freeAddr(); err != nil {
 		return err
 	}
-	args := []string{
-		"serve", "--listen", "127.0.0.1:0", "--debug-listen", server.debugAddr, "--data-dir", server.DataDir,
-		"--database-url", s.Database.URL, "--space-limit", neverRefuse, "--visitor-limit", neverRefuse,
+	databaseURL := s.Database.URL
+	if s.Relay != nil {
+		databaseURL = s.Relay.url
+	}
+	args := []string{"serve", "--listen", "127.0.0.1:0", "--debug-listen", server.debugAddr, "--data-dir", server.DataDir, "--database-url", databaseURL}
+	if !s.spec.DefaultLimits {
+		args = append(args, "--space-limit", strconv.Itoa(neverRefuse), "--visitor-limit", strconv.Itoa(neverRefuse))
 	}
 	if s.spec.Nodes > 1 {
 		addr, err := freeAddr()
@@ -106,6 +128,7 @@ func (s *Stack) Serve(ctx context.Context, server *Server, flags ...string) (err
 	if err != nil {
 		return err
 	}
+	cmd.Path = cmp.Or(s.spec.Binary, cmd.Path)
 	return server.start(ctx, s.dir, cmd)
 }
 
@@ -114,16 +137,16 @@ func (s *Stack) startPeer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, binary, "-limit", neverRefuse)
+	cmd := exec.CommandContext(ctx, binary, "-limit", strconv.Itoa(neverRefuse))
 	cmd.Dir = s.dir
 	if s.Database != nil {
 		cmd.Args = append(cmd.Args, "-database-url", s.Database.URL)
 	}
-	if s.spec.Kind == Redis {
-		if s.redis, err = StartRedis(ctx, s.dir); err != nil {
+	if s.spec.Kind == Valkey {
+		if s.valkey, err = StartValkey(ctx, s.dir); err != nil {
 			return err
 		}
-		cmd.Args = append(cmd.Args, "-redis", RedisSocket)
+		cmd.Args = append(cmd.Args, "-valkey", ValkeySocket)
 	}
 	server := &Server{}
 	if err := server.start(ctx, s.dir, cmd); err != nil {
@@ -133,29 +156,56 @@ func (s *Stack) startPeer(ctx context.Context) error {
 	return nil
 }
 
-// StartRedis runs a Redis in dir that syncs before it answers. It never rewrites its log or saves
+// StartValkey runs a Valkey in dir that syncs before it answers. It never rewrites its log or saves
 // a snapshot, which spares it work that a long-running one has.
-func StartRedis(ctx context.Context, dir string) (*Process, error) {
+func StartValkey(ctx context.Context, dir string) (*Process, error) {
 	program, err := valkeytest.Program()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", RedisSocket, "--unixsocketperm", "700",
+	cmd := exec.CommandContext(ctx, program, "--port", "0", "--unixsocket", ValkeySocket, "--unixsocketperm", "700",
 		"--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0", "--save", "",
 		"--latency-tracking", "no", "--slowlog-log-slower-than", "-1")
 	cmd.Dir = dir
-	redis, err := startProcess(dir, cmd)
+	valkey, err := startProcess(dir, cmd)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := redis.awaitOutput(ctx, redisReady); err != nil {
+	if _, err := valkey.awaitOutput(ctx, valkeyReady); err != nil {
 		return nil, err
 	}
-	return redis, nil
+	return valkey, nil
+}
+
+// Dialer reaches one of the stack's servers, or the site's workers.
+func (s *Stack) Dialer(node int) load.Dialer {
+	if s.site != nil {
+		return func(context.Context) (load.Caller, error) { return worker{s.site.Site}, nil }
+	}
+	return load.HTTP(s.Servers[node].Addr)
+}
+
+// Preload records n visits, and waits until they are in Postgres and vacuumed.
+func (s *Stack) Preload(ctx context.Context, n int, visit func(i int) load.Visit) (err error) {
+	if s.site != nil {
+		err = s.site.preload(ctx, n, visit)
+	} else {
+		_, err = load.Fill(ctx, s.Servers[0].Addr, 4, n, load.LargestBatch, true, func(b []byte, i int) []byte { return visit(i).Item(b) })
+	}
+	if err == nil {
+		err = s.Settle(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("preloading: %w", err)
+	}
+	return s.Database.Vacuum(ctx)
 }
 
 // Settle waits until every answered write has reached Postgres.
 func (s *Stack) Settle(ctx context.Context) error {
+	if s.site != nil {
+		return s.site.settle(ctx)
+	}
 	for _, server := range s.Servers {
 		err := server.await(ctx, "the last flush", askEvery, func() (bool, error) {
 			status, err := server.Status(ctx)
@@ -199,8 +249,14 @@ func (s *Stack) Close(ctx context.Context) {
 	for _, server := range s.Servers {
 		server.Kill()
 	}
-	if s.redis != nil {
-		s.redis.Kill()
+	if s.site != nil {
+		s.site.close()
+	}
+	if s.Relay != nil {
+		s.Relay.close()
+	}
+	if s.valkey != nil {
+		s.valkey.Kill()
 	}
 	if s.Database != nil {
 		s.Database.Drop(ctx)

@@ -1,4 +1,4 @@
-// Command serve runs one peer: the floor, Postgres alone given -database-url, or Redis + Postgres given -redis too.
+// Command serve runs one peer: the floor, Postgres alone given -database-url, or Valkey + Postgres given -valkey too.
 package main
 
 import (
@@ -15,11 +15,9 @@ import (
 	"footprints/bench/peer"
 )
 
-const flushInterval = 5 * time.Second
-
 func main() {
 	url := flag.String("database-url", "", "the Postgres to store visits in")
-	socket := flag.String("redis", "", "the Unix socket of Redis")
+	socket := flag.String("valkey", "", "the Unix socket of Valkey")
 	limit := flag.Int("limit", 6000, "visits in a minute, for a space and for a visitor")
 	flag.Parse()
 	// The ballast is never touched. It keeps a peer's small heap from being collected many times a second.
@@ -52,16 +50,10 @@ func open(ctx context.Context, url, socket string, limit int) (http.Handler, err
 	if socket == "" {
 		return peer.Handler(db, time.Now), nil
 	}
-	redis, err := peer.OpenRedis(ctx, socket, db, limit, limit)
+	valkey, err := peer.OpenValkey(ctx, socket, db, limit, limit)
 	if err != nil {
 		return nil, err
 	}
-	go func() {
-		for range time.Tick(flushInterval) {
-			if err := redis.Flush(ctx); err != nil {
-				log.Fatal(err)
-			}
-		}
-	}()
-	return peer.Handler(redis, time.Now), nil
+	go func() { log.Fatal(valkey.KeepFlushing(ctx)) }()
+	return peer.Handler(valkey, time.Now), nil
 }
