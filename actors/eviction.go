@@ -70,7 +70,7 @@ func (n *Node) trim() {
 
 // evictIdle waits while Postgres is down, since an evicted space could not come back.
 func (n *Node) evictIdle() {
-	if n.routes.Load().down {
+	if n.leases.Routes().PostgresDown {
 		return
 	}
 	idleSince := int64(n.ClusterTime() - n.config.IdleTimeout)

@@ -56,7 +56,7 @@ func (n *Node) enqueue(l *load) error {
 	if l.need == needActivation {
 		queue = n.activations.queue
 	}
-	if n.routes.Load().down {
+	if n.leases.Routes().PostgresDown {
 		return errPostgres
 	}
 	l.queuedAt = time.Now()

@@ -11,13 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"footprints/actors/leases"
 	"footprints/actors/window"
 	"footprints/internal/visit"
 	"footprints/persistence"
@@ -58,13 +58,12 @@ type Node struct {
 	system *actor.ActorSystem
 	feed   *changes.Feed
 	log    *writebehind.Log
-	keeper *keeper
+	leases *leases.Manager
+	clock  *leases.Clock
 	events hub
 
 	partitions           [visit.Partitions]*partition
 	activations, refills *loader
-	routes               atomic.Pointer[routes]
-	steadyOffset         atomic.Int64
 	querying, waiting    *semaphore.Weighted
 	counters             counters
 
@@ -85,14 +84,13 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	// The library would log the bodies of messages, which hold ids.
 	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
 	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
-	n.keeper = newKeeper(n)
 	config.Store.Identify(config.Journal.ID(), n.system.ID)
 
 	steady, err := config.Store.ClusterTime(ctx)
 	if err != nil {
 		return nil, err
 	}
-	n.catchUpWith(steady)
+	n.clock = leases.NewClock(config.Clock, steady)
 	n.log, err = writebehind.Open(ctx, writebehind.Config{
 		Store: config.Store, Feed: n.feed, Dir: config.Journal, MaxBytes: config.MaxJournalBytes,
 		Patience: config.RequestTimeout, ClusterTime: n.ClusterTime, Logger: config.Logger, OnFailure: n.fail,
@@ -100,14 +98,15 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.leases = n.newLeaseManager()
 	n.startLoaders()
 	for p := range n.partitions {
 		n.partitions[p] = spawnPartition(n, visit.Partition(p))
 	}
-	if err := n.keeper.join(ctx); err != nil {
+	if err := n.leases.Join(ctx); err != nil {
 		return nil, errors.Join(err, n.halt())
 	}
-	n.background.Go(n.keeper.run)
+	n.background.Go(func() { n.leases.Run(n.life) })
 	n.background.Go(n.flushRegularly)
 	n.background.Go(n.sweepRegularly)
 	return n, nil
@@ -125,17 +124,14 @@ func (n *Node) fail(err error) {
 
 // Stop hands over the partitions, flushes and leaves. It fails if anything is left in the journal.
 func (n *Node) Stop(ctx context.Context) error {
-	n.keeper.leave(ctx)
+	n.leases.Leave(ctx)
 	err := n.flushAll(ctx)
 	if err = errors.Join(err, n.halt()); err != nil {
 		return err
 	}
-	if n.keeper.supplanted() {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, n.config.RequestTimeout)
 	defer cancel()
-	if err := n.config.Store.Retire(ctx, n.config.Journal.ID()); err != nil {
+	if err := n.leases.Retire(ctx); err != nil {
 		n.config.Logger.Warn("could not give up the leases, which will run out by themselves", "error", err)
 	}
 	return nil
@@ -173,8 +169,8 @@ type instant struct {
 }
 
 func (n *Node) now() instant {
-	wall, monotonic := n.config.Clock()
-	return instant{wall, monotonic + time.Duration(n.steadyOffset.Load())}
+	wall, steady := n.clock.Now()
+	return instant{wall, steady}
 }
 
 // Now is the wall time.
@@ -182,10 +178,6 @@ func (n *Node) Now() visit.Time { return n.now().wall }
 
 // ClusterTime reads the clock that all nodes share, and that no step of a wall clock moves.
 func (n *Node) ClusterTime() time.Duration { return n.now().steady }
-
-func (n *Node) catchUpWith(steady time.Duration) {
-	n.steadyOffset.Add(int64(max(steady-n.ClusterTime(), 0)))
-}
 
 // horizon is the time before which entries have expired, or zero.
 func (n *Node) horizon(now visit.Time) visit.Time {

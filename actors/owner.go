@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"footprints/actors/leases"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -23,11 +24,11 @@ var (
 
 // Serve carries out a call on this node's own partitions.
 func (n *Node) Serve(call *Call) error {
-	now, r := time.Now(), n.routes.Load()
+	now, r := time.Now(), n.leases.Routes()
 	switch {
 	case now.After(call.Deadline):
 		return errLate
-	case now.After(r.validUntil):
+	case now.After(r.ValidUntil):
 		return ErrNotOwner
 	case call.Op == OpRecord:
 		return n.record(r, call)
@@ -35,7 +36,7 @@ func (n *Node) Serve(call *Call) error {
 		return n.confirm(r, call)
 	}
 	key := visit.KeyOfSpace(call.Query.Space)
-	if !r.local[key.Partition()] {
+	if !r.Local[key.Partition()] {
 		return ErrNotOwner
 	}
 	switch call.Op {
@@ -74,7 +75,7 @@ func (n *Node) turnOf(key visit.SpaceKey, call *Call) *turn {
 }
 
 // record gives each space its visits in one turn, and then waits for one sync.
-func (n *Node) record(r *routes, call *Call) error {
+func (n *Node) record(r *leases.Routes, call *Call) error {
 	if len(call.Visits) > 1 {
 		n.log.Pace(time.Until(call.Deadline) / 2)
 	}
@@ -84,7 +85,7 @@ func (n *Node) record(r *routes, call *Call) error {
 		return err
 	}
 	for i := range b.turns {
-		if t := &b.turns[i]; r.local[t.key.Partition()] {
+		if t := &b.turns[i]; r.Local[t.key.Partition()] {
 			n.send(t)
 		}
 	}
@@ -110,11 +111,11 @@ func (n *Node) record(r *routes, call *Call) error {
 }
 
 // commit returns once a write may be answered: it is on disk, and nobody else has owned its partition since r.
-func (n *Node) commit(r *routes, lsn journal.LSN) error {
+func (n *Node) commit(r *leases.Routes, lsn journal.LSN) error {
 	if n.log.Wait(lsn) != nil {
 		return errNotSynced
 	}
-	if latest := n.routes.Load(); latest.losses != r.losses || !latest.valid() {
+	if latest := n.leases.Routes(); latest.Losses != r.Losses || !latest.Valid() {
 		return errLeaseLost
 	}
 	return nil
@@ -181,7 +182,7 @@ func (n *Node) stats(key visit.SpaceKey, call *Call) error {
 
 // confirm catches up or flushes, and strikes out the partitions that this node held when the call came.
 // Whoever holds them later took them later, and so starts from what Postgres has by now.
-func (n *Node) confirm(r *routes, call *Call) error {
+func (n *Node) confirm(r *leases.Routes, call *Call) error {
 	err := n.query(call.Deadline, func(ctx context.Context) error {
 		if call.Op == OpFlush {
 			return n.log.Flush(ctx)
@@ -189,7 +190,7 @@ func (n *Node) confirm(r *routes, call *Call) error {
 		return n.feed.Reach(ctx, call.Version)
 	})
 	if err == nil {
-		call.Partitions = slices.DeleteFunc(call.Partitions, func(p visit.Partition) bool { return r.local[p] })
+		call.Partitions = slices.DeleteFunc(call.Partitions, func(p visit.Partition) bool { return r.Local[p] })
 	}
 	return err
 }
@@ -205,7 +206,7 @@ func (n *Node) query(deadline time.Time, fn func(context.Context) error) error {
 
 // queryNow is query for callers that have a bound of their own.
 func (n *Node) queryNow(deadline time.Time, fn func(context.Context) error) error {
-	if n.routes.Load().down {
+	if n.leases.Routes().PostgresDown {
 		return errPostgres
 	}
 	ctx, cancel := context.WithDeadline(n.life, deadline)

@@ -101,11 +101,7 @@ func (r *rig) renew() {
 	r.check(r.tryRenew())
 }
 
-func (r *rig) tryRenew() error {
-	done := make(chan error)
-	r.keeper.do(func() { done <- r.keeper.renew(r.life) })
-	return <-done
-}
+func (r *rig) tryRenew() error { return r.leases.Renew(r.life) }
 
 func (r *rig) flush() {
 	r.t.Helper()

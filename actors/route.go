@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"footprints/actors/leases"
 	"footprints/internal/visit"
-	"footprints/persistence"
 )
 
 var (
@@ -14,34 +14,20 @@ var (
 	errOwnerMute = visit.Errorf(visit.Unknown, "the node that serves this space did not answer")
 )
 
-// routes is what a node knows of the leases after one renewal. It is never modified, only replaced.
-type routes struct {
-	owners     [visit.Partitions]string // the run of each; empty while nobody admits calls
-	local      [visit.Partitions]bool
-	validUntil time.Time // this node may answer for its partitions until then
-	losses     int       // how often it has had leases taken from it
-	down       bool      // the latest renewal failed
-	restoredAt time.Time // when the database was last found to have gone back in time
-	view       *persistence.View
-	replaced   chan struct{}
-}
-
-func (r *routes) valid() bool { return time.Until(r.validUntil) > 0 }
-
 // ask sends a call to the partition's owner, which may be this node.
-func (n *Node) ask(r *routes, p visit.Partition, call *Call) error {
+func (n *Node) ask(r *leases.Routes, p visit.Partition, call *Call) error {
 	switch {
-	case r.local[p]:
+	case r.Local[p]:
 		return n.Serve(call)
-	case r.owners[p] == "" || n.config.Peers == nil || !r.valid():
+	case r.Owners[p] == "" || n.config.Peers == nil || !r.Valid():
 		return ErrNotOwner
 	}
 	return n.config.Peers.Ask(p, call)
 }
 
 // insist repeats attempt while owners change, and reports whether it got done by the deadline.
-func (n *Node) insist(deadline time.Time, attempt func(*routes) (done bool)) bool {
-	r := n.routes.Load()
+func (n *Node) insist(deadline time.Time, attempt func(*leases.Routes) (done bool)) bool {
+	r := n.leases.Routes()
 	if attempt(r) {
 		return true
 	}
@@ -50,15 +36,15 @@ func (n *Node) insist(deadline time.Time, attempt func(*routes) (done bool)) boo
 	}
 	defer n.waiting.Release(1)
 	for pause := 5 * time.Millisecond; time.Until(deadline) > pause; pause = min(2*pause, 200*time.Millisecond) {
-		if r.down && !r.valid() {
+		if r.PostgresDown && !r.Valid() {
 			break
 		}
 		n.Wake()
 		select {
-		case <-r.replaced:
+		case <-r.Replaced:
 		case <-time.After(pause):
 		}
-		if r = n.routes.Load(); attempt(r) {
+		if r = n.leases.Routes(); attempt(r) {
 			return true
 		}
 	}
@@ -69,7 +55,7 @@ func (n *Node) insist(deadline time.Time, attempt func(*routes) (done bool)) boo
 func (n *Node) route(call *Call) (err error) {
 	p := visit.KeyOfSpace(call.Query.Space).Partition()
 	inDoubt := false
-	done := n.insist(call.Deadline, func(r *routes) bool {
+	done := n.insist(call.Deadline, func(r *leases.Routes) bool {
 		err = n.ask(r, p, call)
 		inDoubt = inDoubt || errors.Is(err, ErrNoAnswer)
 		return !errors.Is(err, ErrNotOwner) && !errors.Is(err, ErrNoAnswer)
@@ -93,17 +79,17 @@ type share struct {
 
 type shares map[string]*share
 
-func (s shares) of(r *routes, p visit.Partition, whole *Call) *share {
-	part := s[r.owners[p]]
+func (s shares) of(r *leases.Routes, p visit.Partition, whole *Call) *share {
+	part := s[r.Owners[p]]
 	if part == nil {
 		part = &share{via: p, Call: Call{Op: whole.Op, Deadline: whole.Deadline, Backfill: whole.Backfill, Version: whole.Version}}
-		s[r.owners[p]] = part
+		s[r.Owners[p]] = part
 	}
 	return part
 }
 
 // scatter asks all the owners at once.
-func (n *Node) scatter(r *routes, parts shares) {
+func (n *Node) scatter(r *leases.Routes, parts shares) {
 	var asked sync.WaitGroup
 	left := len(parts)
 	for _, part := range parts {
@@ -119,7 +105,7 @@ func (n *Node) scatter(r *routes, parts shares) {
 
 // broadcast delivers a call to the owner of each of its partitions.
 func (n *Node) broadcast(call *Call) (err error) {
-	done := n.insist(call.Deadline, func(r *routes) bool {
+	done := n.insist(call.Deadline, func(r *leases.Routes) bool {
 		parts := shares{}
 		for _, p := range call.Partitions {
 			part := parts.of(r, p, call)
@@ -143,7 +129,7 @@ func (n *Node) broadcast(call *Call) (err error) {
 
 // routeVisits decides every Undecided visit. One that an owner may have taken is never sent again.
 func (n *Node) routeVisits(call *Call) {
-	done := n.insist(call.Deadline, func(r *routes) bool {
+	done := n.insist(call.Deadline, func(r *leases.Routes) bool {
 		if n.config.Peers == nil {
 			call.failUndecided(n.Serve(call))
 		} else {
@@ -161,7 +147,7 @@ func (n *Node) routeVisits(call *Call) {
 	}
 }
 
-func (n *Node) scatterVisits(r *routes, call *Call) {
+func (n *Node) scatterVisits(r *leases.Routes, call *Call) {
 	parts := shares{}
 	for i := range call.Visits {
 		if call.Results[i].Outcome == visit.Undecided {

@@ -38,28 +38,28 @@ type Member struct {
 }
 
 // Ready reports whether the node can serve.
-func (n *Node) Ready() bool { return n.routes.Load().valid() }
+func (n *Node) Ready() bool { return n.leases.Routes().Valid() }
 
 // Status needs nothing from Postgres.
 func (n *Node) Status() Status {
-	r := n.routes.Load()
+	r := n.leases.Routes()
 	s := Status{
-		Journal: n.config.Journal.ID(), Clustered: n.config.Peers != nil, Ready: r.valid(), PostgresUp: !r.down, RestoredAt: r.restoredAt,
+		Journal: n.config.Journal.ID(), Clustered: n.config.Peers != nil, Ready: r.Valid(), PostgresUp: !r.PostgresDown, RestoredAt: r.RestoredAt,
 		Spaces: n.counters.spaces.Load(), SpaceBytes: n.counters.spaceBytes.Load(), MaxSpaceBytes: n.config.MaxSpaceBytes,
 		Activations: n.counters.activations.Load(), Evictions: n.counters.evictions.Load(), Backlog: n.log.Backlog(),
 	}
 	held := map[string][]int{}
-	for p, lease := range r.view.Leases {
+	for p, lease := range r.View.Leases {
 		if lease.Live {
-			held[lease.Run] = append(held[lease.Run], p)
+			held[lease.Incarnation] = append(held[lease.Incarnation], p)
 		} else {
 			s.Unowned++
 		}
 	}
-	for _, m := range r.view.Members {
+	for _, m := range r.View.Members {
 		if m.Live {
-			s.Members = append(s.Members, Member{m, held[m.Run]})
-		} else {
+			s.Members = append(s.Members, Member{m, held[m.Incarnation]})
+		} else if !m.JournalInPostgres {
 			s.Unclean = append(s.Unclean, Member{Member: m})
 		}
 	}

@@ -44,7 +44,7 @@ func (n *Node) upkeep(ctx context.Context) error {
 		return err
 	}
 	var owned []visit.Partition
-	for p, local := range n.routes.Load().local {
+	for p, local := range n.leases.Routes().Local {
 		if local {
 			owned = append(owned, visit.Partition(p))
 		}

@@ -55,7 +55,7 @@ func (s *Store) DeleteExpiredIdempotencyKeys(ctx context.Context, steady, window
 	err = s.write(ctx, s.bulk, func(t *tx) error {
 		t.scan([]any{&more}, `
 			WITH kept AS (
-				SELECT coalesce(range_agg(int8range(steady, steady + $3)), '{}') AS spans
+				SELECT coalesce(range_agg(int8range(cluster_time, cluster_time + $3)), '{}') AS spans
 				FROM footprints.nodes WHERE state <> 'stopped' AND expires_at < clock_timestamp()
 			), gone AS (
 				DELETE FROM footprints.retry_keys WHERE ctid = ANY (ARRAY(

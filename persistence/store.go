@@ -24,6 +24,7 @@ type Store struct {
 	// above all, nothing may hold up the renewal of leases.
 	control  *pgxpool.Pool // leases and the change feed
 	bulk     *pgxpool.Pool // flushes, imports and expiry
+	appends  *pgxpool.Pool // the Postgres journal
 	removals *pgxpool.Pool
 	loads    *pgxpool.Pool // what a visit waits for, such as the load of its space
 	reads    *pgxpool.Pool // users' queries and exports
@@ -42,7 +43,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	}
 	config.PingTimeout = time.Second
 	s := &Store{writer: "footprints"}
-	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
+	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
 		sized.MaxConns = size
 		if *pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
@@ -88,7 +89,7 @@ func configure(ctx context.Context, config *pgx.ConnConfig) error {
 }
 
 func (s *Store) pools() []*pgxpool.Pool {
-	return []*pgxpool.Pool{s.control, s.bulk, s.removals, s.loads, s.reads}
+	return []*pgxpool.Pool{s.control, s.bulk, s.appends, s.removals, s.loads, s.reads}
 }
 
 // Close drops all connections.

@@ -120,7 +120,7 @@ func (s *Store) write(ctx context.Context, pool *pgxpool.Pool, fn func(*tx) erro
 
 // lock keeps every other writer out of the partitions until the transaction ends.
 func (t *tx) lock(partitions []visit.Partition) {
-	t.queue(`SELECT count(*) FROM (SELECT FROM footprints.partitions WHERE number = ANY($1) ORDER BY number FOR UPDATE) AS locked`,
+	t.queue(`SELECT count(*) FROM (SELECT FROM footprints.partition_locks WHERE number = ANY($1) ORDER BY number FOR UPDATE) AS locked`,
 		smallints(partitions))
 }
 
@@ -133,16 +133,23 @@ func smallints(partitions []visit.Partition) []int16 {
 }
 
 // Identify names this process on its write transactions. Call it before the first of them.
-func (s *Store) Identify(journal, run string) { s.writer = writerName(journal, run) }
+func (s *Store) Identify(journal, incarnation string) { s.writer = writerName(journal, incarnation) }
 
-func writerName(journal, run string) string { return "footprints " + journal + " " + run }
+func writerName(journal, incarnation string) string {
+	return "footprints " + journal + " " + incarnation
+}
 
 // EndAbandonedWrites ends the transactions that the journal's writers have open. One whose
 // connection broke, or whose machine died, would otherwise keep its locks until TCP gives up.
 func (s *Store) EndAbandonedWrites(ctx context.Context, journal string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err := s.control.Exec(ctx, endWrites+`starts_with(application_name, $1)`, writerName(journal, ""))
+	return s.endWritesWhere(ctx, `starts_with(application_name, $1)`, writerName(journal, ""))
+}
+
+// endWritesWhere ends this role's other sessions that meet a condition on pg_stat_activity.
+func (s *Store) endWritesWhere(ctx context.Context, condition string, args ...any) error {
+	_, err := s.control.Exec(ctx, endWrites+condition, args...)
 	return err
 }
 

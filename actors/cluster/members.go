@@ -63,13 +63,13 @@ func (p *provider) publish(view *persistence.View) {
 		if !m.Live || m.Address == "" {
 			continue
 		}
-		address := addressOf(m.Run, m.Address)
+		address := addressOf(m.Incarnation, m.Address)
 		member := p.listed[address]
 		if member == nil {
 			host, port, _ := net.SplitHostPort(m.Address)
 			number, _ := strconv.ParseUint(port, 10, 16)
 			p.joins++
-			member = &protocluster.Member{Id: fmt.Sprint(m.Run, ".", p.joins), Host: host, Port: int32(number), Kinds: []string{grainKind}}
+			member = &protocluster.Member{Id: fmt.Sprint(m.Incarnation, ".", p.joins), Host: host, Port: int32(number), Kinds: []string{grainKind}}
 			p.addresses[member.Id] = address
 		}
 		listed[address], members = member, append(members, member)
@@ -112,13 +112,13 @@ func (l *lookup) follow(view *persistence.View) {
 	addresses := map[string]string{}
 	for _, m := range view.Members {
 		if m.Address != "" {
-			addresses[m.Run] = addressOf(m.Run, m.Address)
+			addresses[m.Incarnation] = addressOf(m.Incarnation, m.Address)
 		}
 	}
 	var owners [visit.Partitions]string
 	for p, lease := range view.Leases {
 		if lease.Live {
-			owners[p] = addresses[lease.Run]
+			owners[p] = addresses[lease.Incarnation]
 		}
 	}
 	l.owners.Store(&owners)

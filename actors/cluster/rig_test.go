@@ -78,9 +78,9 @@ func (r *rig) Serve(call *actors.Call) error {
 
 // follow shows the rig a view in which one run holds every lease.
 func (r *rig) follow(run, hostPort string, live bool) {
-	view := &persistence.View{Members: []persistence.Member{{Run: run, Address: hostPort, Live: live}}}
+	view := &persistence.View{Members: []persistence.Member{{Incarnation: run, Address: hostPort, Live: live}}}
 	for p := range view.Leases {
-		view.Leases[p] = persistence.Lease{Run: run, Live: live}
+		view.Leases[p] = persistence.Lease{Incarnation: run, Live: live}
 	}
 	r.Update(view)
 }

@@ -162,7 +162,7 @@ func TestClusterRefusesBadSettings(t *testing.T) {
 		"LISTEN DB DIR":     "--cluster-secret must have at least 16 bytes",
 
 		"LISTEN DB DIR --cluster-secret=fifteen-letters":  "--cluster-secret must have at least 16 bytes",
-		"LISTEN DB DIR --cluster-secret=not-their-secret": "--cluster-secret is not the one",
+		"LISTEN DB DIR --cluster-secret=not-their-secret": "--cluster-secret has no secret in common",
 
 		"SECRET DB DIR --cluster-listen=7400":                                 "--cluster-listen must be HOST:PORT",
 		"SECRET DB DIR --cluster-listen=127.0.0.1:70000":                      "--cluster-listen must be HOST:PORT",
@@ -177,7 +177,7 @@ func TestClusterRefusesBadSettings(t *testing.T) {
 		for flag := range strings.FieldsSeq(flags) {
 			args = append(args, fill.Replace(flag))
 		}
-		if _, stderr, code := proctest.Run(t, "", args...); code == 0 || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
+		if _, stderr, code := proctest.Run(t, "", args...); code == 0 || !strings.Contains(stderr, want) || strings.Count(stderr, "\n")-strings.Count(stderr, "level=INFO") != 1 {
 			t.Errorf("%s: exit code %d and %q, want one line with %q", flags, code, stderr, want)
 		}
 	}
@@ -202,7 +202,7 @@ func TestClusterNodeThatSleptThroughANewSecretStops(t *testing.T) {
 	f.start(f.nodes[1])
 
 	link.Restore()
-	if code := sleeper.Wait(); code == 0 || !strings.Contains(sleeper.Logs(), "--cluster-secret is not the one") {
+	if code := sleeper.Wait(); code == 0 || !strings.Contains(sleeper.Logs(), "--cluster-secret has no secret in common") {
 		t.Errorf("the node with the old secret ended with %d", code)
 	}
 	f.settle(f.nodes[1])

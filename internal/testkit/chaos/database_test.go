@@ -26,7 +26,7 @@ const triggers = `
 	END $$;
 	CREATE TRIGGER gate AFTER INSERT OR UPDATE ON footprints.journals FOR EACH ROW EXECUTE FUNCTION public.gate('flush');
 	CREATE TRIGGER gate AFTER INSERT ON footprints.changes FOR EACH ROW EXECUTE FUNCTION public.gate('change');
-	CREATE TRIGGER gate AFTER UPDATE ON footprints.leases FOR EACH ROW WHEN (NEW.run IS NULL) EXECUTE FUNCTION public.gate('release');`
+	CREATE TRIGGER gate AFTER UPDATE ON footprints.leases FOR EACH ROW WHEN (NEW.incarnation IS NULL) EXECUTE FUNCTION public.gate('release');`
 
 // withDatabase connects anew each time, as Postgres may have crashed since the last.
 func (r *run) withDatabase(fn func(*pgx.Conn)) {
