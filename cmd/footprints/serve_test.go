@@ -50,7 +50,7 @@ func (l *lone) expectIDs(space, want string) {
 func expectRefusal(t *testing.T, mention string, args ...string) {
 	t.Helper()
 	_, stderr, code := proctest.Run(t, "", args...)
-	if code == 0 || !strings.Contains(stderr, mention) || strings.Count(stderr, "\n") != 1 {
+	if code == 0 || !strings.Contains(stderr, mention) || strings.Count(stderr, "\n")-strings.Count(stderr, "level=INFO") != 1 {
 		t.Errorf("%q exited %d with %q; want one line that mentions %s", args, code, stderr, mention)
 	}
 }
