@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
-	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -63,16 +63,21 @@ type tally struct {
 
 // printReading always prints the first tally, and the others unless they are zero.
 func printReading(reading *importer.Reading, tallies ...tally) {
-	total := reading.Good + reading.Self + reading.Bad
+	total := reading.Rows()
 	fmt.Print("Read ", plural(total, "row"))
-	if reading.Good > 0 {
+	if reading.Earliest > 0 {
 		fmt.Printf(", dated %s to %s UTC", reading.Earliest.Std().Format(time.DateTime), reading.Latest.Std().Format(time.DateTime))
 	}
 	fmt.Println(":")
-	for i, t := range append(tallies, tally{reading.Self, "skipped: self visit"}, tally{reading.Bad, "bad"}) {
+	tallies = append(tallies, tally{reading.Later, "skipped: at or after --until"}, tally{reading.Self, "skipped: self visit"},
+		tally{reading.Blank, "skipped: nothing to import"}, tally{reading.Bad, "bad"})
+	for i, t := range tallies {
 		if i == 0 || t.rows > 0 {
 			fmt.Printf("  %*s %s\n", len(humanize.Comma(total)), humanize.Comma(t.rows), t.fate)
 		}
+	}
+	if reading.LaterTotals > 0 {
+		fmt.Printf("--until skipped %s with a running total, whose earlier visits are left out too.\n", plural(reading.LaterTotals, "row"))
 	}
 	if len(reading.Ignored) > 0 {
 		fmt.Printf("Columns not used: %.64q\n", reading.Ignored)
@@ -89,15 +94,11 @@ func printImport(reading *importer.Reading, counts persistence.ImportCounts) {
 }
 
 // printRows shows how rows were understood, so that a wrong column, zone or encoding can be seen.
-func printRows(rows []importer.Row) {
+func printRows(kind importer.Kind, rows []importer.Row) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "space_id\tvisitor_id\tvisited_at\tvisit_count\tvisitor_name")
-	for _, row := range rows {
-		visitor := strconv.Quote(row.Visitor)
-		if row.Anonymous {
-			visitor = "anonymous"
-		}
-		fmt.Fprintf(table, "%q\t%s\t%s\t%d\t%q\n", row.Space, visitor, row.At.Std().Format(time.RFC3339Nano), row.Count, row.Name)
+	fmt.Fprintln(table, strings.Join(kind.Headers(), "\t"))
+	for i := range rows {
+		fmt.Fprintln(table, strings.Join(kind.Describe(&rows[i]), "\t"))
 	}
 	_ = table.Flush() // as Print would
 }
@@ -105,7 +106,7 @@ func printRows(rows []importer.Row) {
 func describe(c archive.Contents) string {
 	return english.WordSeries([]string{
 		plural(c[persistence.SpaceItem], "space"), plural(c[persistence.VisitorItem], "list entry"),
-		plural(c[persistence.BlockItem], "block"), plural(c[persistence.TombstoneItem], "cut-off"),
+		plural(c[persistence.BlockItem], "block"), plural(c[persistence.TombstoneItem], "tombstone"),
 	}, "and")
 }
 

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 )
 
@@ -58,4 +59,19 @@ func cutQuoted(text string) (value, rest string, closed bool) {
 			return strings.ReplaceAll(text[:end], `""`, `"`), text[end+1:], true
 		}
 	}
+}
+
+// mongoValue is how mongoexport and the Mongo shell write a typed value in a cell.
+var mongoValue = regexp.MustCompile(`^(?:ObjectI[dD]|ISODate|NumberLong|UUID)\(["']?([^"'()]+)["']?\)$`)
+
+// cellValue undoes the ways in which export tools write a value, or the lack of one.
+func cellValue(cell string) string {
+	switch cell {
+	case "NULL", "null", `\N`, "#N/A":
+		return ""
+	}
+	if strings.HasSuffix(cell, ")") {
+		return mongoValue.ReplaceAllString(cell, "$1")
+	}
+	return cell
 }

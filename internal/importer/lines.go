@@ -15,10 +15,16 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxLine = 1 << 20
+const (
+	maxLine = 1 << 20
+	// headBytes is how much of a file is looked at to tell its format.
+	headBytes = 64 << 10
+)
 
 // Lines is a file's text, a line at a time, with a short view ahead.
 type Lines struct {
+	text     *bufio.Reader // decoded
+	head     string        // the start of text, without leading space
 	scanner  *bufio.Scanner
 	encoding string
 	// replaces is set when the decoder marks bad bytes with U+FFFD. UTF-8 passes through as it is,
@@ -39,7 +45,13 @@ func NewLines(r io.Reader, encoding string) (*Lines, error) {
 	if l.replaces {
 		fallback = named.NewDecoder()
 	}
-	l.scanner = bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, 256<<10), unicode.BOMOverride(fallback)))
+	l.text = bufio.NewReaderSize(transform.NewReader(bufio.NewReaderSize(r, 256<<10), unicode.BOMOverride(fallback)), headBytes)
+	head, err := l.text.Peek(headBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	l.head = strings.TrimSpace(string(head))
+	l.scanner = bufio.NewScanner(l.text)
 	l.scanner.Buffer(make([]byte, 64<<10), maxLine)
 	l.scanner.Split(splitLines)
 	return l, nil
@@ -89,14 +101,12 @@ func (l *Lines) next() (line string, ok bool) {
 	return line, true
 }
 
-// First skips blank lines, and returns the next one without using it up.
+// First returns the start of the first line that is not blank, and uses up nothing.
 func (l *Lines) First() string {
-	for {
-		if line, ok := l.peek(0); !ok || strings.TrimSpace(line) != "" {
-			return strings.TrimSpace(line)
-		}
-		l.next()
+	if end := strings.IndexAny(l.head, "\r\n"); end >= 0 {
+		return strings.TrimSpace(l.head[:end])
 	}
+	return l.head
 }
 
 // All yields the remaining lines that are not blank, with their numbers. Check Err afterwards.

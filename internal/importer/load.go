@@ -23,6 +23,9 @@ const (
 
 // Loader sorts rows by space, and then writes them to the store.
 type Loader struct {
+	// Distinct says that equal rows are one visit that was read twice.
+	Distinct bool
+
 	store   *persistence.Store
 	sorters [lanes]*spool.Sorter
 	encoded []byte
@@ -122,7 +125,7 @@ func (l *Loader) Write(ctx context.Context, markSeen bool, now visit.Time, progr
 		batches := make(chan []persistence.ImportRow)
 		group.Go(func() error {
 			defer close(batches)
-			return cutBatches(ctx, sorter, batches)
+			return l.cutBatches(ctx, sorter, batches)
 		})
 		group.Go(func() error {
 			for rows := range batches {
@@ -142,7 +145,7 @@ func (l *Loader) Write(ctx context.Context, markSeen bool, now visit.Time, progr
 	return l.counts, err
 }
 
-func cutBatches(ctx context.Context, sorter *spool.Sorter, batches chan<- []persistence.ImportRow) error {
+func (l *Loader) cutBatches(ctx context.Context, sorter *spool.Sorter, batches chan<- []persistence.ImportRow) error {
 	var (
 		rows     []persistence.ImportRow
 		previous persistence.ImportRow
@@ -158,7 +161,7 @@ func cutBatches(ctx context.Context, sorter *spool.Sorter, batches chan<- []pers
 	}
 	err := sorter.Drain(func(record []byte) error {
 		row := unspool(record)
-		if row.Running = row.Count; row.SpaceKey == previous.SpaceKey && row.Receipt == previous.Receipt {
+		if row.Running = row.Count; !l.Distinct && row.SpaceKey == previous.SpaceKey && row.Receipt == previous.Receipt {
 			row.Running += previous.Running
 		}
 		if rows, previous = append(rows, row), row; len(rows) < batchRows {

@@ -1,7 +1,7 @@
-// Package importer brings in visits from CSV, TSV and JSON Lines.
+// Package importer brings in visits, blocks, seen marks and profiles from files and from other databases.
 //
-// Read checks the whole file and hands the good rows to a Loader, which sorts them by space on disk.
-// Only then is anything written, so a file that is refused leaves nothing behind.
+// Read checks the whole input and hands the good rows to a Loader, which sorts them on disk.
+// Only then is anything written, so an input that is refused leaves nothing behind.
 package importer
 
 import (
@@ -9,30 +9,49 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"footprints/internal/visit"
 )
 
-// Format says how to understand a file. Its fields are the flags of the same names.
+// Format says how to understand an input. Its fields are the flags of the same names.
 type Format struct {
-	From      string
-	Columns   []string
-	Timezone  string
-	DateOrder string
-	AddCounts bool
+	Kind          Kind
+	From          string
+	Columns       []string
+	IgnoreColumns []string
+	Guests        []string
+	Timezone      string
+	DateOrder     string
+	Until         string
+	AddCounts     bool
 }
 
-// Reading sums up a file.
+// Input is where rows come from: the Lines of a file, or a Database.
+type Input interface {
+	// each calls take with every row. The record is only valid during the call.
+	each(ctx context.Context, l *layout, take func(*position, *record, error) error) error
+}
+
+// position is where a row is in its Input.
+type position struct {
+	unit   string // "line" or "row"
+	number int
+}
+
+// Reading sums up an input.
 type Reading struct {
-	Good, Self, Bad  int64
-	Earliest, Latest visit.Time // of the good rows
-	Ignored          []string   // columns
+	Good, Self, Blank, Bad int64
+	// Later counts the rows that --until skipped, and LaterTotals those of them that had a running total.
+	Later, LaterTotals int64
+	Earliest, Latest   visit.Time // of the good rows
+	Ignored            []string   // columns
 }
 
-// Sink takes the rows of a file. An error from either function ends the reading.
+// Rows counts them all.
+func (r *Reading) Rows() int64 { return r.Good + r.Self + r.Blank + r.Bad + r.Later }
+
+// Sink takes the rows of an input. An error from either function ends the reading.
 type Sink struct {
 	Good func(*Row) error
 	Bad  func(*Reject) error
@@ -40,116 +59,93 @@ type Sink struct {
 
 type reader struct {
 	Reading
-	rules  rules
-	source source
-	lines  *Lines
-	// anonymousChosen is set when --columns says which column marks anonymous visits, or that none does.
-	anonymousChosen bool
-	// Lines with more than ASCII, by whether they could be decoded.
-	decoded, undecoded int64
+	rules
+	sink       Sink
+	until, now visit.Time
+	current    Row
 }
 
-// Read takes every row of the file to the sink, but for self visits.
-func Read(ctx context.Context, lines *Lines, format *Format, now visit.Time, sink Sink) (Reading, error) {
-	r := &reader{lines: lines}
-	if err := r.open(format, now); err != nil {
+// Read takes the good and the bad rows to the sink, and only counts those that are skipped.
+func Read(ctx context.Context, input Input, format *Format, now visit.Time, sink Sink) (Reading, error) {
+	r := &reader{sink: sink, now: now}
+	if err := r.configure(format); err != nil {
 		return Reading{}, err
 	}
-	var (
-		rec record
-		row Row
-	)
-	for number, line := range lines.All() {
-		rec = record{}
-		isRow, problem := r.take(line, &rec, &row)
-		err := ctx.Err()
-		switch {
-		case err != nil, !isRow:
-		case row.Visitor == row.Space && row.Space != "" && (problem == nil || row.Anonymous && !rounded(row.Space)):
-			r.Self++ // a mended anonymous row could no longer be told from a visit by someone else
-		case problem != nil:
-			r.Bad++
-			err = sink.Bad(&Reject{Line: number, Problem: problem, values: rec.text})
-		default:
-			if r.Good++; r.Earliest == 0 || row.At < r.Earliest {
-				r.Earliest = row.At
-			}
-			r.Latest = max(r.Latest, row.At)
-			err = sink.Good(&row)
+	err := input.each(ctx, r.layout, func(at *position, rec *record, problem error) error {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		if err != nil {
-			return r.Reading, err
-		}
+		return r.take(at, rec, problem)
+	})
+	if err != nil {
+		return r.Reading, err
 	}
-	r.Ignored = r.source.ignored()
-	if i := slices.IndexFunc(r.Ignored, mayMarkAnonymous); i >= 0 && !r.anonymousChosen {
-		return r.Reading, fmt.Errorf("the column %.64q may mark anonymous visits: use it with --columns anonymous=NAME, "+
-			"or ignore it with --columns anonymous=", r.Ignored[i])
+	r.Ignored = r.unused.names()
+	if r.kind == Profiles && r.Blank > 0 && r.Blank == r.Rows() {
+		return r.Reading, errors.New("no row has a name, data or state; point --columns at them, as in name=nickname")
 	}
-	// Text in the wrong encoding is now and then valid by chance, and those rows would go in garbled.
-	if r.undecoded > r.decoded {
-		return r.Reading, errors.New("the file is " + lines.undecodable())
-	}
-	return r.Reading, lines.Err()
+	return r.Reading, errors.Join(r.unused.check(r.kind), r.guests.check())
 }
 
-// mayMarkAnonymous keeps a column such as is_anonymous from being passed over, which would expose people.
-func mayMarkAnonymous(column string) bool {
-	name := plain(column)
-	return strings.Contains(name, "anonym") || strings.TrimPrefix(name, "is") == "anon"
-}
-
-func (r *reader) open(format *Format, now visit.Time) error {
+func (r *reader) configure(format *Format) (err error) {
+	kind := cmp.Or(format.Kind, Visits)
 	from, known := presets[strings.ToLower(format.From)]
 	if !known {
 		return fmt.Errorf("--from: %q is not discuz, woltlab or discourse", format.From)
 	}
-	wanted, err := chooseColumns(&from, format.Columns)
-	if err != nil {
+	if r.layout, err = newLayout(kind, &from, format.Columns, format.IgnoreColumns); err != nil {
 		return err
 	}
-	r.anonymousChosen = wanted[anonymousField] != standardColumns()[anonymousField]
-	r.rules = rules{timeReader{from.zone, format.DateOrder}, from.namelessAnonymous, format.AddCounts, now}
+	r.guests.ids, r.namelessAnonymous, r.addCounts = format.Guests, from.namelessAnonymous, format.AddCounts
+	r.times = timeReader{field: r.names[timeField], zone: from.zone, order: format.DateOrder}
 	if format.Timezone != "" {
-		if r.rules.times.zone, err = loadZone(format.Timezone); err != nil {
+		if r.times.zone, err = loadZone(format.Timezone); err != nil {
 			return err
 		}
 	}
-	switch first := r.lines.First(); {
-	case first == "":
-		return cmp.Or(r.lines.Err(), errors.New("the file is empty"))
-	case first == "{":
-		return errors.New("this JSON is spread over lines, and import needs one object a line: convert it with jq -c")
-	case startsObjects(r.lines):
-		r.source, err = openObjects(&wanted)
-	default:
-		r.source, err = openTable(r.lines, &wanted, from.table)
+	if format.Until != "" {
+		r.until, err = (&timeReader{field: "--until", zone: r.times.zone, order: format.DateOrder}).read(format.Until)
 	}
 	return err
 }
 
-// take reads the row that starts at line. After a problem, rec holds only what may be written down.
-func (r *reader) take(line string, rec *record, row *Row) (isRow bool, problem error) {
-	*row = Row{}
-	isRow, problem = r.source.read(line, rec)
-	if isRow && strings.ContainsFunc(line, func(c rune) bool { return c >= utf8.RuneSelf }) {
-		if r.lines.decodes(line) {
-			r.decoded++
-		} else {
-			r.undecoded, problem = r.undecoded+1, errors.New("the line is "+r.lines.undecodable())
-		}
-	}
-	if !isRow || problem != nil {
-		*rec = record{}
-		return isRow, problem
-	}
-	anonymous, problem := r.rules.isAnonymous(rec)
+// take settles the fate of one row. A problem means that the Input could not take the row apart.
+func (r *reader) take(at *position, rec *record, problem error) error {
+	row := &r.current
 	if problem != nil {
-		*rec = record{}
-		return true, problem
+		*row, *rec = Row{}, record{}
+	} else {
+		*row, problem = r.row(rec)
 	}
-	if *row, problem = r.rules.row(rec, anonymous); anonymous {
-		rec.text[visitorField], rec.text[nameField] = "", ""
+	if r.kind == Visits {
+		r.guests.note(row)
 	}
-	return true, problem
+	later := problem == nil && r.until > 0 && row.At >= r.until
+	if problem == nil && row.At > 0 {
+		problem = visit.CheckVisitTime(r.names[timeField], row.At, r.now)
+	}
+	switch {
+	case errors.Is(problem, errWrongOrder):
+		return fmt.Errorf("%s %d: %w", at.unit, at.number, problem)
+	case errors.Is(problem, errBlank):
+		r.Blank++
+	case later:
+		r.Later++
+		if row.Total && row.Count > 1 {
+			r.LaterTotals++
+		}
+	case row.Visitor == row.Space && row.Space != "" && (problem == nil || row.Anonymous && !rounded(row.Space)):
+		r.Self++ // a mended anonymous row could no longer be told from a visit by someone else
+	case problem != nil:
+		r.Bad++
+		return r.sink.Bad(&Reject{Unit: at.unit, Number: at.number, Problem: problem, values: rec.text})
+	default:
+		r.Good++
+		if row.At > 0 && (r.Earliest == 0 || row.At < r.Earliest) {
+			r.Earliest = row.At
+		}
+		r.Latest = max(r.Latest, row.At)
+		return r.sink.Good(row)
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ const header = "space_id,visitor_id,visited_at,visitor_name\n"
 type file struct {
 	importer.Format
 	text, encoding string
+	input          importer.Input // in place of text
 }
 
 func columns(pairs string) importer.Format {
@@ -32,30 +34,35 @@ func columns(pairs string) importer.Format {
 // read describes each row as "space visitor time name" or "line N: problem", and then any refusal.
 func (f file) read(t *testing.T) (outcome string, rejects []byte) {
 	t.Helper()
-	lines, err := importer.NewLines(strings.NewReader(f.text), cmp.Or(f.encoding, "utf-8"))
-	if err != nil {
-		return "refused: " + err.Error(), nil
+	input := f.input
+	if input == nil {
+		lines, err := importer.NewLines(strings.NewReader(f.text), cmp.Or(f.encoding, "utf-8"))
+		if err != nil {
+			return "refused: " + err.Error(), nil
+		}
+		input = lines
 	}
 	var (
 		parts   []string
 		written bytes.Buffer
 	)
-	writer := importer.NewRejectWriter(&written)
-	_, err = importer.Read(t.Context(), lines, &f.Format, now, importer.Sink{
+	writer := importer.NewRejectWriter(&written, cmp.Or(f.Kind, importer.Visits))
+	_, err := importer.Read(t.Context(), input, &f.Format, now, importer.Sink{
 		Good: func(r *importer.Row) error {
 			visitor := r.Visitor
 			if r.Anonymous {
 				visitor = "(anonymous)"
 			}
-			text := strings.TrimSpace(fmt.Sprintf("%s %s %d %s", r.Space, visitor, r.At.Millis(), r.Name))
-			if r.Count != 1 {
+			words := []string{r.Space, visitor, fmt.Sprint(r.At.Millis()), r.Name, r.Source, r.Data, r.State}
+			text := strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+			if r.Count > 1 {
 				text += fmt.Sprint(" x", r.Count)
 			}
 			parts = append(parts, text)
 			return nil
 		},
 		Bad: func(r *importer.Reject) error {
-			parts = append(parts, fmt.Sprintf("line %d: %v", r.Line, r.Problem))
+			parts = append(parts, fmt.Sprintf("%s %d: %v", r.Unit, r.Number, r.Problem))
 			return writer.Write(r)
 		},
 	})
@@ -168,15 +175,23 @@ func TestTimes(t *testing.T) {
 		{"2024-01-31 12:00 am", "UTC", "", "1706659200000"},
 		{"2024-01-31 15:04:05", "", "", "…--timezone"},
 		{"01/02/2024 15:04", "UTC", "", "…--date-order"},
-		{"31/01/2024", "UTC", "mdy", "…not a day"},
+		{"31/02/2024", "UTC", "dmy", "…not a day"},
+		{"31-Jan-2024 15:04:05", "UTC", "", instant},
+		{`"Wed, 31 Jan 2024 15:04:05 GMT"`, "", "", instant},
+		{`"January 31, 2024 3:04:05 PM"`, "UTC", "", instant},
+		{"20240131150405", "UTC", "", instant},
+		{"20240131T230405+0800", "", "", instant},
+		{"20240131", "UTC", "", "1706659200000"},
+		{"1706713445250000", "", "", "1706713445250"},
+		{"1706713445250000000", "", "", "1706713445250"},
 		{"1/2/24", "UTC", "mdy", "…four digits"},
 		{"0000-00-00 00:00:00", "UTC", "", "…not a day"},
 		{"1970-01-01 08:00:00", "UTC", "", "…1970"},
 		{"2024-01-31 25:00:00", "UTC", "", "…must be"},
 		{"2024-01-31 15:04:05 CST", "UTC", "", "…offset"},
 		{"0", "", "", "…too small"},
-		{"20240131", "", "", "…too small"},
-		{"45322.6", "", "", "…too small"},
+		{"20240131", "", "", "…--timezone"},
+		{"45322.6", "", "", "…spreadsheet serial"},
 		{"1.70671E+12", "", "", "…rounded"},
 		{"2030-01-01T00:00:00Z", "", "", "…future"},
 		{"NULL", "", "", "…required"},
@@ -230,8 +245,7 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 		"column visited_at;":  {text: "space_id,visitor_id,when\n"},
 		"two columns":         {text: "space_id,visitor_id,visited_at,Visitor ID\n"},
 		"not plain text":      {text: "PK\x03\x04\x00\x00"},
-		"jq -c":               {text: `[{"space_id":1}]`},
-		"this is SQL":         {text: "INSERT INTO visits VALUES (1, 2);"},
+		"an SQL dump":         {text: "INSERT INTO visits VALUES (1, 2);"},
 		"line 2 is longer":    {text: header + strings.Repeat("x", 2<<20)},
 		"--encoding":          {text: header, encoding: "klingon"},
 		"--timezone":          {text: header, Format: importer.Format{Timezone: "Mars"}},
@@ -253,7 +267,7 @@ func TestRejectsAreSafeToOpenAndCanBeImportedOnceMended(t *testing.T) {
 	_, rejects := file{Format: discuz, text: "uid,vuid,vusername,dateline\n" +
 		"007,123456789012345678,=1+1;@x,soon\n" + "7,-8,'Al,soon\n" + "7,hidden,,soon\n" + "7,hidden,,1700000000,surplus\n" + "7,\"hidden,,1700000000\n",
 	}.read(t)
-	for _, want := range []string{"\n'007,'123456789012345678,soon,'=1+1;'@x,", "\n7,'-8,soon,''Al,", "\n7,,soon,,", "\n,,,,,,5,", "\n,,,,,,6,"} {
+	for _, want := range []string{"\n'007,'123456789012345678,soon,'=1+1;'@x,", "\n7,'-8,soon,''Al,", "\n7,,soon,,", "\n,,,,,,,5,", "\n,,,,,,,6,"} {
 		if !bytes.Contains(rejects, []byte(want)) || bytes.Contains(rejects, []byte("hidden")) {
 			t.Errorf("the rejects lack %q, or show an anonymous visitor:\n%s", want, rejects)
 		}

@@ -24,26 +24,35 @@ func unescapeCell(text string) string { return escaped.ReplaceAllString(text, `$
 
 // Reject is a bad row.
 type Reject struct {
-	Line    int
+	// Number counts in Unit: lines of a file, or rows where there are no lines to go by.
+	Number  int
+	Unit    string
 	Problem error
 	// values is empty for a row that could not be taken apart, since any part of it might be an anonymous visitor's id.
 	values [fieldCount]string
 }
 
 // RejectWriter writes bad rows as CSV in the standard columns, to be mended and imported again.
-type RejectWriter struct{ csv *csv.Writer }
+type RejectWriter struct {
+	csv    *csv.Writer
+	fields []field
+}
 
 // NewRejectWriter starts with a byte order mark, without which Excel does not take the text for UTF-8.
-func NewRejectWriter(w io.Writer) *RejectWriter {
-	header := append(fieldNames[:], "import_line", problemColumn)
+func NewRejectWriter(w io.Writer, kind Kind) *RejectWriter {
+	header := append(kind.Headers(), "import_line", problemColumn)
 	header[0] = "\uFEFF" + header[0]
 	out := csv.NewWriter(w)
 	_ = out.Write(header) // Flush reports it
-	return &RejectWriter{out}
+	return &RejectWriter{out, kind.fields()}
 }
 
 func (w *RejectWriter) Write(r *Reject) error {
-	cells := append(r.values[:], strconv.Itoa(r.Line), r.Problem.Error())
+	var cells []string
+	for _, f := range w.fields {
+		cells = append(cells, r.values[f])
+	}
+	cells = append(cells, strconv.Itoa(r.Number), r.Problem.Error())
 	for i := range cells {
 		cells[i] = escapeCell(cells[i])
 	}

@@ -23,6 +23,13 @@ var (
 	hasNumber = regexp.MustCompile(`\b\d+\b`)
 )
 
+var (
+	sqlLine = regexp.MustCompile(`(?i)^\s*((insert|replace)( \w+)* into |(create|drop) table |copy .* from stdin;|/\*!\d|\(.*,.*\)[,;]\s*$)`)
+
+	errSQLDump = errors.New("this is an SQL dump; import from the database instead, after loading the dump into one if need be: " +
+		"footprints import mysql://USER@HOST/DATABASE --query 'SELECT ...', or the same with postgres://")
+)
+
 // table reads delimited text.
 type table struct {
 	lines     *Lines
@@ -33,28 +40,52 @@ type table struct {
 	start int
 	// mended is set for a file of rejects, whose values are escaped.
 	mended bool
+	unused []*unusedColumn // by cell
 	cells  []string
 }
 
 // openTable finds the line that starts the table, and with it the delimiter.
-// known is the columns of a preset's table, for a dump without a header.
-func openTable(lines *Lines, wanted *columns, known []string) (*table, error) {
-	t, missing := findHeader(lines, wanted)
-	if t == nil {
-		t = findFirstRow(lines, wanted, known)
+func openTable(lines *Lines, l *layout) (*table, error) {
+	for {
+		if line, ok := lines.peek(0); !ok || strings.TrimSpace(line) != "" {
+			break
+		}
+		lines.next()
 	}
+	t, missing := findHeader(lines, l)
 	if t == nil {
-		return nil, cmp.Or(lines.Err(), explainNoTable(lines, missing))
+		t = findFirstRow(lines, l)
 	}
-	return t, t.checkHeader(wanted)
+	switch {
+	case isSQLDump(lines, t):
+		return nil, errSQLDump
+	case t == nil:
+		return nil, cmp.Or(lines.Err(), explainNoTable(lines, l, missing))
+	case t.mended:
+		return t, nil
+	}
+	if err := l.wanted.checkDistinct(t.header, &t.places); err != nil {
+		return nil, fmt.Errorf("line %d: %w", t.start, err)
+	}
+	t.unused = l.unused.inHeader(t.header, &t.places)
+	return t, nil
+}
+
+// isSQLDump looks as far as the start of what passes for a table, if anything does: a dump's values are split by commas too.
+func isSQLDump(lines *Lines, t *table) bool {
+	top := lines.ahead
+	if t != nil {
+		top = top[:t.start-lines.number]
+	}
+	return sqlLine.MatchString(lines.First()) || slices.ContainsFunc(top, sqlLine.MatchString)
 }
 
 // findHeader looks for the wanted names. Failing that, it says what the line most like a header lacks.
-func findHeader(lines *Lines, wanted *columns) (_ *table, closest []string) {
+func findHeader(lines *Lines, l *layout) (_ *table, closest []string) {
 	for _, t := range candidates(lines) {
-		chosen := *wanted
+		chosen := l.wanted
 		if t.mended = slices.Contains(t.header, problemColumn); t.mended {
-			chosen = standardColumns()
+			chosen = schemas[l.kind]
 		}
 		var missing []string
 		if t.places, missing = chosen.locate(t.header); len(missing) == 0 && chosen.needHeader() {
@@ -68,7 +99,8 @@ func findHeader(lines *Lines, wanted *columns) (_ *table, closest []string) {
 }
 
 // findFirstRow goes by positions: it looks for a line with a time where one belongs.
-func findFirstRow(lines *Lines, wanted *columns, known []string) *table {
+func findFirstRow(lines *Lines, l *layout) *table {
+	wanted, known := &l.wanted, l.known
 	for n, t := range candidates(lines) {
 		cells := t.header
 		if t.header = make([]string, len(cells)); len(known) == len(cells) {
@@ -76,6 +108,12 @@ func findFirstRow(lines *Lines, wanted *columns, known []string) *table {
 		}
 		var missing []string
 		if t.places, missing = wanted.locate(t.header); len(missing) > 0 || !t.isRow(cells) {
+			continue
+		}
+		if t.places[timeField] < 0 {
+			if t.startsUndated(n, cells, l) {
+				return t
+			}
 			continue
 		}
 		// A header above it names the other columns, or shows that this is not the preset's table.
@@ -91,6 +129,21 @@ func findFirstRow(lines *Lines, wanted *columns, known []string) *table {
 		return t
 	}
 	return nil
+}
+
+// startsUndated judges line n of a file with no times, where only the next line can show that a table has begun.
+// It takes the line for the header if it has a standard name, or if only the next one has numbers.
+func (t *table) startsUndated(n int, cells []string, l *layout) bool {
+	next, hasNext := t.lines.peek(n + 1)
+	if below, _ := t.split(nil, next); hasNext && next != "" && len(below) != len(cells) {
+		return false
+	}
+	named := slices.ContainsFunc(cells, func(cell string) bool { return l.kind.fieldNamed(cell) >= 0 })
+	if named || hasNumber.MatchString(next) && !hasNumber.MatchString(t.lines.ahead[n]) {
+		t.header = cells
+		t.places, _ = l.wanted.locate(cells)
+	}
+	return true
 }
 
 // candidates yields each of the first lines, split by each delimiter, as the header of a table.
@@ -109,41 +162,19 @@ func candidates(lines *Lines) iter.Seq2[int, *table] {
 	}
 }
 
-func explainNoTable(lines *Lines, missing []string) error {
+func explainNoTable(lines *Lines, l *layout, missing []string) error {
 	top := strings.Join(lines.ahead, "\n")
 	switch {
 	case strings.Contains(top, "\x00"):
 		return errors.New("this is not plain text: unpack a compressed file, save a workbook as CSV, or for UTF-16 add --encoding utf-16le")
-	case strings.HasPrefix(strings.TrimSpace(top), "["):
-		return errors.New("this is a JSON array, and import needs one object a line: convert it with jq -c '.[]'")
-	case strings.Contains(top, "INSERT INTO") || strings.Contains(top, "CREATE TABLE"):
-		return errors.New("this is SQL: save the table as CSV or TSV instead")
 	case len(missing) == 0:
-		return fmt.Errorf("none of the first %d lines has a time where --columns puts visited_at", headerLines)
+		return fmt.Errorf("none of the first %d lines has a time where --columns puts %s", headerLines, cmp.Or(l.names[timeField], "one"))
 	}
 	hint := "use --from, or --columns with the file's own headers or positions, as in space_id=owner,visitor_id=2,visited_at=3"
 	if !lines.decodes(top) {
 		hint = "the text is " + lines.undecodable()
 	}
 	return fmt.Errorf("found no header with the column %s; %s", strings.Join(missing, ", "), hint)
-}
-
-func (t *table) checkHeader(chosen *columns) error {
-	for f, at := range t.places {
-		if at >= 0 && !t.mended && slices.ContainsFunc(t.header[at+1:], chosen[f].matches) {
-			return fmt.Errorf("line %d: two columns are called %s; choose one by position with --columns", t.start, chosen[f].name)
-		}
-	}
-	return nil
-}
-
-func (t *table) ignored() (names []string) {
-	for i, name := range t.header {
-		if name != "" && !t.mended && !slices.Contains(t.places[:], i) {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // split takes quotes that do not pair up as text in a TSV file, since databases write those without quoting.
@@ -192,13 +223,15 @@ func (t *table) fits(cells []string) bool {
 }
 
 func (t *table) isRow(cells []string) bool {
-	return t.fits(cells) && timeLike.MatchString(strings.Trim(cells[t.places[timeField]], `"`))
+	at := t.places[timeField]
+	return t.fits(cells) && (at < 0 || timeLike.MatchString(strings.Trim(cells[at], `"`)))
 }
 
 // isTitle judges a line above the start. One that could be a row, good or bad, must not be passed over.
 func (t *table) isTitle(line string) bool {
 	cells, _ := t.split(nil, line)
-	return !t.fits(cells) || cells[t.places[timeField]] == "" || !hasNumber.MatchString(line)
+	at := t.places[timeField]
+	return !t.fits(cells) || at < 0 || cells[at] == "" || !hasNumber.MatchString(line)
 }
 
 func (t *table) read(line string, r *record) (isRow bool, err error) {
@@ -227,10 +260,15 @@ func (t *table) read(line string, r *record) (isRow bool, err error) {
 			continue
 		}
 		r.present[f] = true
-		if cell := t.cells[at]; t.mended {
-			r.text[f] = unescapeCell(cell)
-		} else if cell != "NULL" && cell != `\N` {
-			r.text[f] = cell
+		if t.mended {
+			r.text[f] = unescapeCell(t.cells[at])
+		} else {
+			r.text[f] = cellValue(t.cells[at])
+		}
+	}
+	for i, c := range t.unused {
+		if c.watching() && i < len(t.cells) {
+			c.note(cellValue(t.cells[i]))
 		}
 	}
 	return true, nil
