@@ -16,7 +16,7 @@ type Error struct {
 	Status     int           // zero when the server gave no answer
 	Code       string        // stable; each has an Err value below
 	Detail     string        // names the field and the cause
-	Scope      string        // "space" or "visitor", when rate limited
+	Scope      string        // "space", "visitor" or "visitor_total", when rate limited
 	RetryAfter time.Duration // zero when the server named no time
 
 	cause error
@@ -61,6 +61,10 @@ func (e *Error) Unwrap() error { return e.cause }
 
 func invalid(detail string) *Error { return &Error{Code: ErrInvalid.Code, Detail: detail} }
 
+func unexpected(detail string, cause error) *Error {
+	return &Error{Code: ErrUnexpected.Code, Detail: detail, cause: cause}
+}
+
 func connectionFailure(err error) *Error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err // the URL holds ids, and errors end up in logs
@@ -72,22 +76,32 @@ func connectionFailure(err error) *Error {
 }
 
 func readProblem(resp *http.Response) *Error {
-	var problem struct{ Code, Detail, Scope string }
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // a part fails to decode below
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))                // a part fails to decode
+	seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 31) // absent means zero
+	failure := parseProblem(resp.StatusCode, text)
+	failure.RetryAfter = max(failure.RetryAfter, time.Duration(seconds)*time.Second)
+	return failure
+}
+
+// parseProblem reads the body of a refusal, which may come from a proxy.
+func parseProblem(status int, text []byte) *Error {
+	var problem struct {
+		Code, Detail, Scope string
+		RetryAfter          int32 `json:"retry_after"`
+	}
 	if json.Unmarshal(text, &problem) != nil || problem.Code == "" {
-		problem.Detail = "something other than Footprints answered " + resp.Status
+		problem.Detail = "something other than Footprints answered " + strconv.Itoa(status) + " " + http.StatusText(status)
 		switch {
-		case resp.StatusCode == http.StatusTooManyRequests:
+		case status == http.StatusTooManyRequests:
 			problem.Code = ErrRateLimited.Code
-		case resp.StatusCode >= http.StatusInternalServerError:
+		case status >= http.StatusInternalServerError:
 			problem.Code = ErrUnknown.Code // even a proxy's 503 may come after it has passed the request on
 		default:
 			problem.Code = ErrUnexpected.Code
 		}
 	}
-	seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 31) // absent means zero
 	return &Error{
-		Status: resp.StatusCode, Code: problem.Code, Detail: problem.Detail, Scope: problem.Scope,
-		RetryAfter: time.Duration(seconds) * time.Second,
+		Status: status, Code: problem.Code, Detail: problem.Detail, Scope: problem.Scope,
+		RetryAfter: time.Duration(problem.RetryAfter) * time.Second,
 	}
 }

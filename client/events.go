@@ -30,6 +30,8 @@ type Event struct {
 	VisitorName string    `json:"visitor_name"`
 	VisitedAt   Time      `json:"visited_at"`
 	Anonymous   bool      `json:"anonymous"`
+	VisitorData Data      `json:"visitor_data"`
+	Source      string    `json:"source"`
 }
 
 // Stream is a watch on one space. One goroutine at a time may read it; any may Close it.
@@ -44,7 +46,7 @@ type Stream struct {
 // The Stream lasts until ctx ends or Close is called.
 func (c *Client) Watch(ctx context.Context, space string) (*Stream, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	body, err := c.stream(ctx, newRequest(http.MethodGet, "/spaces/*/events", space))
+	body, err := c.stream(ctx, newRequest(http.MethodGet, "/spaces/*/events", space).refusingDots(space))
 	if err != nil {
 		cancel()
 		return nil, err

@@ -35,6 +35,20 @@ func Example() {
 	// Output: Ann came by; 1 unread
 }
 
+// A profile page records the visit, and reads the list and the viewer's own badge, in one request.
+func ExampleClient_Send() {
+	c, ctx := newClient(), context.Background()
+	var b client.Batch
+	visit := b.RecordWithUnread(client.Visit{SpaceID: "gus", VisitorID: "hal", Source: "search"})
+	page := b.Visitors("gus", client.VisitorQuery{Limit: 20})
+	badge := b.SelectStats("hal", "", "unread")
+	if err := errors.Join(c.Send(ctx, &b), visit.Err, page.Err, badge.Err); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(visit.Value.Notify, page.Value.Visitors[0].ID, badge.Value.Unread)
+	// Output: true hal 0
+}
+
 func ExampleClient_RecordBatch() {
 	c, ctx := newClient(), context.Background()
 	results, err := c.RecordBatch(ctx, []client.Visit{

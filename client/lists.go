@@ -13,6 +13,8 @@ import (
 // MaxLimit is the longest page.
 const MaxLimit = 100
 
+const defaultLimit = 20
+
 // Paging picks a page of any list.
 type Paging struct {
 	Limit  int    // zero means 20 for one page, and MaxLimit for each page of an iterator
@@ -26,6 +28,7 @@ type VisitorQuery struct {
 	Since       time.Time // leaves out visitors whose latest visit is earlier
 	VisitCounts bool      // fills in Visitor.VisitCount
 	Stats       bool      // fills in VisitorPage.Stats
+	Mutual      bool      // fills in Visitor.Mutual
 	TimeZone    string    // an IANA name, for Stats.VisitsToday; empty means UTC
 }
 
@@ -35,7 +38,10 @@ type Visitor struct {
 	Name       string `json:"visitor_name"`
 	VisitedAt  Time   `json:"visited_at"`
 	VisitCount int64  `json:"visit_count"`
-	New        bool   `json:"new"` // came after the owner last looked
+	New        bool   `json:"new"`                    // came after the owner last looked
+	Data       Data   `json:"visitor_data,omitempty"` // from the visitor's Profile
+	Source     string `json:"source,omitempty"`       // of the latest visit
+	Mutual     bool   `json:"mutual,omitempty"`       // the space's owner is listed in this visitor's own space
 }
 
 // VisitorPage is part of a space's list, newest first.
@@ -51,6 +57,7 @@ type SpaceVisited struct {
 	VisitorName string `json:"visitor_name"`
 	VisitedAt   Time   `json:"visited_at"`
 	VisitCount  int64  `json:"visit_count"`
+	Source      string `json:"source,omitempty"`
 }
 
 // SpacePage is part of the spaces that a visitor has been to, newest first.
@@ -73,6 +80,10 @@ type BlockPage struct {
 
 // Visitors reads one page of a space's visitors.
 func (c *Client) Visitors(ctx context.Context, space string, q VisitorQuery) (VisitorPage, error) {
+	return listVisitors(space, q).run(ctx, c)
+}
+
+func listVisitors(space string, q VisitorQuery) operation[VisitorPage] {
 	var include []string
 	if q.VisitCounts {
 		include = append(include, "visit_count")
@@ -80,21 +91,38 @@ func (c *Client) Visitors(ctx context.Context, space string, q VisitorQuery) (Vi
 	if q.Stats {
 		include = append(include, "stats")
 	}
+	if q.Mutual {
+		include = append(include, "mutual")
+	}
 	r := Paging{q.Limit, q.Cursor}.request("/spaces/*/visitors", space)
-	return get[VisitorPage](ctx, c, r.with("since", formatTime(q.Since)).with("include", strings.Join(include, ",")).with("tz", q.TimeZone))
+	return expect[VisitorPage](r.with("since", formatTime(q.Since)).with("include", strings.Join(include, ",")).with("tz", q.TimeZone))
+}
+
+// Visitor looks up one visitor's entry in a space, with its VisitCount. It is nil if there is none.
+func (c *Client) Visitor(ctx context.Context, space, visitor string) (*Visitor, error) {
+	return lookUpVisitor(space, visitor).run(ctx, c)
+}
+
+func lookUpVisitor(space, visitor string) operation[*Visitor] {
+	type lookup struct{ Visitor *Visitor }
+	return convert(newRequest(http.MethodGet, "/spaces/*/visitors/*", space, visitor), func(l lookup) *Visitor { return l.Visitor })
 }
 
 // AllVisitors yields a space's visitors, newest first, and reads pages as it needs them. An error is the last thing yielded.
 func (c *Client) AllVisitors(ctx context.Context, space string, q VisitorQuery) iter.Seq2[Visitor, error] {
 	return everyPage(Paging{q.Limit, q.Cursor}, func(p Paging) ([]Visitor, string, error) {
-		page, err := c.Visitors(ctx, space, VisitorQuery{Limit: p.Limit, Cursor: p.Cursor, Since: q.Since, VisitCounts: q.VisitCounts})
+		page, err := c.Visitors(ctx, space, VisitorQuery{Limit: p.Limit, Cursor: p.Cursor, Since: q.Since, VisitCounts: q.VisitCounts, Mutual: q.Mutual})
 		return page.Visitors, page.NextCursor, err
 	})
 }
 
-// SpacesVisited reads one page of where a visitor has been. It may lag by one flush.
+// SpacesVisited reads one page of where a visitor has been.
 func (c *Client) SpacesVisited(ctx context.Context, visitor string, p Paging) (SpacePage, error) {
-	return get[SpacePage](ctx, c, p.request("/visitors/*/spaces", visitor))
+	return listSpacesVisited(visitor, p).run(ctx, c)
+}
+
+func listSpacesVisited(visitor string, p Paging) operation[SpacePage] {
+	return expect[SpacePage](p.request("/visitors/*/spaces", visitor))
 }
 
 // AllSpacesVisited yields every page of SpacesVisited, as AllVisitors does.
@@ -107,7 +135,11 @@ func (c *Client) AllSpacesVisited(ctx context.Context, visitor string) iter.Seq2
 
 // Blocks reads one page of the visitors whom a space has blocked.
 func (c *Client) Blocks(ctx context.Context, space string, p Paging) (BlockPage, error) {
-	return get[BlockPage](ctx, c, p.request("/spaces/*/blocks", space))
+	return listBlocks(space, p).run(ctx, c)
+}
+
+func listBlocks(space string, p Paging) operation[BlockPage] {
+	return expect[BlockPage](p.request("/spaces/*/blocks", space))
 }
 
 // AllBlocks yields every page of Blocks, as AllVisitors does.
@@ -118,8 +150,9 @@ func (c *Client) AllBlocks(ctx context.Context, space string) iter.Seq2[Block, e
 	})
 }
 
-func (p Paging) request(route, id string) request {
-	r := newRequest(http.MethodGet, route, id).with("cursor", p.Cursor)
+func (p Paging) request(route string, ids ...string) request {
+	r := newRequest(http.MethodGet, route, ids...).with("cursor", p.Cursor)
+	r.rows = max(cmp.Or(p.Limit, defaultLimit), 1)
 	if p.Limit != 0 {
 		r = r.with("limit", strconv.Itoa(p.Limit))
 	}

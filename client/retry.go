@@ -17,19 +17,29 @@ type Retry struct {
 	MaxWait time.Duration
 }
 
+// effect says what a request changes, and so whether it may be sent again after its answer was lost.
+type effect int
+
+const (
+	readOnly   effect = iota
+	idempotent        // a write that is safe to repeat
+	atMostOnce        // a write that could count twice
+)
+
 // run repeats attempt. Once a write is in doubt, a later refusal cannot be taken to mean that nothing happened.
-func (p Retry) run(ctx context.Context, writes bool, attempt func() error) error {
+func (p Retry) run(ctx context.Context, effect effect, attempt func() error) error {
 	var doubt *Error
-	for pace := p.start(); ; {
+	for backoff := p.start(); ; {
 		err := attempt()
 		failure, ok := errors.AsType[*Error](err)
 		if !ok {
 			return err
 		}
-		if writes && failure.Is(ErrUnknown) {
+		if effect != readOnly && failure.Is(ErrUnknown) {
 			doubt = failure
 		}
-		if failure.passes() && pace.wait(ctx, failure.RetryAfter) {
+		repeatable := failure.transient() && (doubt == nil || effect != atMostOnce)
+		if repeatable && backoff.wait(ctx, failure.RetryAfter) {
 			continue
 		}
 		if doubt != nil {
@@ -42,24 +52,24 @@ func (p Retry) run(ctx context.Context, writes bool, attempt func() error) error
 	}
 }
 
-// passes reports whether the same request may succeed later.
-func (e *Error) passes() bool {
+// transient reports whether the same request may succeed later.
+func (e *Error) transient() bool {
 	return e.Is(ErrRateLimited) || e.Is(ErrUnavailable) || e.Is(ErrUnknown)
 }
 
-// pacer is what is left of a Retry during one call.
-type pacer struct {
-	left    Retry
-	backoff time.Duration
+// backoff is what is left of a Retry during one call.
+type backoff struct {
+	left Retry
+	next time.Duration
 }
 
-func (p Retry) start() *pacer { return &pacer{left: p, backoff: 50 * time.Millisecond} }
+func (p Retry) start() *backoff { return &backoff{left: p, next: 50 * time.Millisecond} }
 
 // wait pauses before the next attempt, or reports that there will be none.
-func (p *pacer) wait(ctx context.Context, retryAfter time.Duration) bool {
-	pause := max(retryAfter, p.backoff)
+func (p *backoff) wait(ctx context.Context, retryAfter time.Duration) bool {
+	pause := max(retryAfter, p.next)
 	pause += rand.N(pause / 10)
-	p.backoff = min(2*p.backoff, 5*time.Second)
+	p.next = min(2*p.next, 5*time.Second)
 	p.left.Attempts--
 	p.left.MaxWait -= pause
 	if deadline, ok := ctx.Deadline(); p.left.Attempts <= 0 || p.left.MaxWait < 0 || ok && time.Until(deadline) <= pause {

@@ -33,6 +33,8 @@ type Status struct {
 		UncleanJournals   []Member `json:"unclean_journals"`
 		UnownedPartitions int      `json:"unowned_partitions"`
 	} `json:"cluster"`
+	// Access is what the key may do: some of read, record, change, export, erase and backfill.
+	Access []string `json:"access"`
 }
 
 // Member is a node.
@@ -47,15 +49,17 @@ type Member struct {
 
 // Status reads the state of the node and the cluster.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	return get[Status](ctx, c, newRequest(http.MethodGet, "/status"))
+	return expect[Status](newRequest(http.MethodGet, "/status").unbatched()).run(ctx, c)
 }
 
 // Alive returns nil if the process answers. Being a probe, it is not retried.
 func (c *Client) Alive(ctx context.Context) error {
-	return c.once(ctx, newRequest(http.MethodGet, "/healthz"), nil)
+	_, err := c.sendDirect(ctx, newRequest(http.MethodGet, "/healthz"))
+	return err
 }
 
 // Ready returns nil if the node can serve. Being a probe, it is not retried.
 func (c *Client) Ready(ctx context.Context) error {
-	return c.once(ctx, newRequest(http.MethodGet, "/readyz"), nil)
+	_, err := c.sendDirect(ctx, newRequest(http.MethodGet, "/readyz"))
+	return err
 }

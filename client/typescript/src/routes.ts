@@ -69,7 +69,9 @@ export class Routes {
 
   /** Reads one page of all spaces, for digests. It may lag by one flush. */
   async spaces(options: T.SpaceQuery = {}): Promise<T.DigestPage> {
-    return this.#page("/spaces", options);
+    const { signal, ...parameters } = options;
+    // It scans a table, and the rest of an automatic batch would wait for it.
+    return (await this.#send({ method: "GET", path: "/spaces" + query(parameters), alone: true }, signal)) as T.DigestPage;
   }
 
   /** Reads a member's name, data and state. */
