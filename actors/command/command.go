@@ -49,6 +49,8 @@ const (
 	SpaceChange
 	// MemberChange commands do the same for the visitor Subject, and every owner.
 	MemberChange
+	// ToNode commands are addressed to one node, which serves them outside any actor.
+	ToNode
 )
 
 // Scattered is a command that each owner answers for its own partitions.

@@ -117,6 +117,8 @@ type Request struct {
 	//	*Request_CatchUp
 	//	*Request_ReserveQuota
 	//	*Request_RefundQuota
+	//	*Request_Subscribe
+	//	*Request_PollEvents
 	Command       isRequest_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -267,6 +269,24 @@ func (x *Request) GetRefundQuota() *RefundQuota {
 	return nil
 }
 
+func (x *Request) GetSubscribe() *Subscribe {
+	if x != nil {
+		if x, ok := x.Command.(*Request_Subscribe); ok {
+			return x.Subscribe
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetPollEvents() *PollEvents {
+	if x != nil {
+		if x, ok := x.Command.(*Request_PollEvents); ok {
+			return x.PollEvents
+		}
+	}
+	return nil
+}
+
 type isRequest_Command interface {
 	isRequest_Command()
 }
@@ -319,6 +339,14 @@ type Request_RefundQuota struct {
 	RefundQuota *RefundQuota `protobuf:"bytes,12,opt,name=refund_quota,json=refundQuota,proto3,oneof"`
 }
 
+type Request_Subscribe struct {
+	Subscribe *Subscribe `protobuf:"bytes,13,opt,name=subscribe,proto3,oneof"`
+}
+
+type Request_PollEvents struct {
+	PollEvents *PollEvents `protobuf:"bytes,14,opt,name=poll_events,json=pollEvents,proto3,oneof"`
+}
+
 func (*Request_RecordVisit) isRequest_Command() {}
 
 func (*Request_ListVisitors) isRequest_Command() {}
@@ -343,6 +371,10 @@ func (*Request_ReserveQuota) isRequest_Command() {}
 
 func (*Request_RefundQuota) isRequest_Command() {}
 
+func (*Request_Subscribe) isRequest_Command() {}
+
+func (*Request_PollEvents) isRequest_Command() {}
+
 // Response holds the reply to one Request. A command without a result leaves all of it empty.
 type Response struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -358,6 +390,8 @@ type Response struct {
 	//	*Response_Counts
 	//	*Response_Relations
 	//	*Response_Reservation
+	//	*Response_Subscribed
+	//	*Response_EventBatch
 	Result        isResponse_Result `protobuf_oneof:"result"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -475,6 +509,24 @@ func (x *Response) GetReservation() *Reservation {
 	return nil
 }
 
+func (x *Response) GetSubscribed() *Subscribed {
+	if x != nil {
+		if x, ok := x.Result.(*Response_Subscribed); ok {
+			return x.Subscribed
+		}
+	}
+	return nil
+}
+
+func (x *Response) GetEventBatch() *EventBatch {
+	if x != nil {
+		if x, ok := x.Result.(*Response_EventBatch); ok {
+			return x.EventBatch
+		}
+	}
+	return nil
+}
+
 type isResponse_Result interface {
 	isResponse_Result()
 }
@@ -503,6 +555,14 @@ type Response_Reservation struct {
 	Reservation *Reservation `protobuf:"bytes,9,opt,name=reservation,proto3,oneof"`
 }
 
+type Response_Subscribed struct {
+	Subscribed *Subscribed `protobuf:"bytes,10,opt,name=subscribed,proto3,oneof"`
+}
+
+type Response_EventBatch struct {
+	EventBatch *EventBatch `protobuf:"bytes,11,opt,name=event_batch,json=eventBatch,proto3,oneof"`
+}
+
 func (*Response_VisitResult) isResponse_Result() {}
 
 func (*Response_Page) isResponse_Result() {}
@@ -514,6 +574,10 @@ func (*Response_Counts) isResponse_Result() {}
 func (*Response_Relations) isResponse_Result() {}
 
 func (*Response_Reservation) isResponse_Result() {}
+
+func (*Response_Subscribed) isResponse_Result() {}
+
+func (*Response_EventBatch) isResponse_Result() {}
 
 // RecordVisit returns a VisitResult.
 type RecordVisit struct {
@@ -2572,7 +2636,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x12footprints.command\"\xa8\x06\n" +
+	"\rcommand.proto\x12\x12footprints.command\x1a\fevents.proto\"\xaa\a\n" +
 	"\aRequest\x12D\n" +
 	"\frecord_visit\x18\x01 \x01(\v2\x1f.footprints.command.RecordVisitH\x00R\vrecordVisit\x12G\n" +
 	"\rlist_visitors\x18\x02 \x01(\v2 .footprints.command.ListVisitorsH\x00R\flistVisitors\x12;\n" +
@@ -2588,8 +2652,11 @@ const file_command_proto_rawDesc = "" +
 	"\bcatch_up\x18\n" +
 	" \x01(\v2\x1b.footprints.command.CatchUpH\x00R\acatchUp\x12G\n" +
 	"\rreserve_quota\x18\v \x01(\v2 .footprints.command.ReserveQuotaH\x00R\freserveQuota\x12D\n" +
-	"\frefund_quota\x18\f \x01(\v2\x1f.footprints.command.RefundQuotaH\x00R\vrefundQuotaB\t\n" +
-	"\acommand\"\xd6\x03\n" +
+	"\frefund_quota\x18\f \x01(\v2\x1f.footprints.command.RefundQuotaH\x00R\vrefundQuota\x12=\n" +
+	"\tsubscribe\x18\r \x01(\v2\x1d.footprints.command.SubscribeH\x00R\tsubscribe\x12A\n" +
+	"\vpoll_events\x18\x0e \x01(\v2\x1e.footprints.command.PollEventsH\x00R\n" +
+	"pollEventsB\t\n" +
+	"\acommand\"\xdb\x04\n" +
 	"\bResponse\x12\x1b\n" +
 	"\tnot_owner\x18\x01 \x01(\bR\bnotOwner\x12\x1d\n" +
 	"\n" +
@@ -2600,7 +2667,13 @@ const file_command_proto_rawDesc = "" +
 	"\x05stats\x18\x06 \x01(\v2\x19.footprints.command.StatsH\x00R\x05stats\x124\n" +
 	"\x06counts\x18\a \x01(\v2\x1a.footprints.command.CountsH\x00R\x06counts\x12=\n" +
 	"\trelations\x18\b \x01(\v2\x1d.footprints.command.RelationsH\x00R\trelations\x12C\n" +
-	"\vreservation\x18\t \x01(\v2\x1f.footprints.command.ReservationH\x00R\vreservationB\b\n" +
+	"\vreservation\x18\t \x01(\v2\x1f.footprints.command.ReservationH\x00R\vreservation\x12@\n" +
+	"\n" +
+	"subscribed\x18\n" +
+	" \x01(\v2\x1e.footprints.command.SubscribedH\x00R\n" +
+	"subscribed\x12A\n" +
+	"\vevent_batch\x18\v \x01(\v2\x1e.footprints.command.EventBatchH\x00R\n" +
+	"eventBatchB\b\n" +
 	"\x06result\"\xa7\x02\n" +
 	"\vRecordVisit\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x18\n" +
@@ -2833,6 +2906,10 @@ var file_command_proto_goTypes = []any{
 	(*ReserveQuota)(nil),      // 31: footprints.command.ReserveQuota
 	(*Reservation)(nil),       // 32: footprints.command.Reservation
 	(*RefundQuota)(nil),       // 33: footprints.command.RefundQuota
+	(*Subscribe)(nil),         // 34: footprints.command.Subscribe
+	(*PollEvents)(nil),        // 35: footprints.command.PollEvents
+	(*Subscribed)(nil),        // 36: footprints.command.Subscribed
+	(*EventBatch)(nil),        // 37: footprints.command.EventBatch
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: footprints.command.Request.record_visit:type_name -> footprints.command.RecordVisit
@@ -2847,20 +2924,24 @@ var file_command_proto_depIdxs = []int32{
 	30, // 9: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
 	31, // 10: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
 	33, // 11: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
-	4,  // 12: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
-	7,  // 13: footprints.command.Response.page:type_name -> footprints.command.Page
-	10, // 14: footprints.command.Response.stats:type_name -> footprints.command.Stats
-	12, // 15: footprints.command.Response.counts:type_name -> footprints.command.Counts
-	27, // 16: footprints.command.Response.relations:type_name -> footprints.command.Relations
-	32, // 17: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
-	0,  // 18: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
-	8,  // 19: footprints.command.Page.entries:type_name -> footprints.command.Entry
-	28, // 20: footprints.command.Relations.rows:type_name -> footprints.command.Relation
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	34, // 12: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
+	35, // 13: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
+	4,  // 14: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
+	7,  // 15: footprints.command.Response.page:type_name -> footprints.command.Page
+	10, // 16: footprints.command.Response.stats:type_name -> footprints.command.Stats
+	12, // 17: footprints.command.Response.counts:type_name -> footprints.command.Counts
+	27, // 18: footprints.command.Response.relations:type_name -> footprints.command.Relations
+	32, // 19: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
+	36, // 20: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
+	37, // 21: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
+	0,  // 22: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
+	8,  // 23: footprints.command.Page.entries:type_name -> footprints.command.Entry
+	28, // 24: footprints.command.Relations.rows:type_name -> footprints.command.Relation
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -2868,6 +2949,7 @@ func file_command_proto_init() {
 	if File_command_proto != nil {
 		return
 	}
+	file_events_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Request_RecordVisit)(nil),
 		(*Request_ListVisitors)(nil),
@@ -2881,6 +2963,8 @@ func file_command_proto_init() {
 		(*Request_CatchUp)(nil),
 		(*Request_ReserveQuota)(nil),
 		(*Request_RefundQuota)(nil),
+		(*Request_Subscribe)(nil),
+		(*Request_PollEvents)(nil),
 	}
 	file_command_proto_msgTypes[1].OneofWrappers = []any{
 		(*Response_VisitResult)(nil),
@@ -2889,6 +2973,8 @@ func file_command_proto_init() {
 		(*Response_Counts)(nil),
 		(*Response_Relations)(nil),
 		(*Response_Reservation)(nil),
+		(*Response_Subscribed)(nil),
+		(*Response_EventBatch)(nil),
 	}
 	file_command_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
