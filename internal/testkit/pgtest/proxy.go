@@ -17,12 +17,12 @@ var commitAnswer = []byte("C\x00\x00\x00\x0bCOMMIT\x00")
 // Proxy forwards TCP on loopback, and fails on request. It is safe for concurrent use.
 type Proxy struct {
 	listener net.Listener
-	target   string
 	url      string
 	running  sync.WaitGroup
 
 	mu         sync.Mutex
 	changed    *sync.Cond
+	target     string
 	links      map[*link]bool
 	fault      fault
 	commitLost chan struct{} // not nil while an answer is to be lost
@@ -62,6 +62,16 @@ func (p *Proxy) URL() string { return p.url }
 
 // Addr is the proxy's host:port.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Redirect sends new connections to the host of another database URL.
+func (p *Proxy) Redirect(t testing.TB, target string) {
+	t.Helper()
+	u, err := url.Parse(target)
+	must(t, err)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = u.Host
+}
 
 // Cut closes every connection, and each new one at once, until Restore.
 func (p *Proxy) Cut() { p.set(fault{cut: true}) }
@@ -114,7 +124,10 @@ func (p *Proxy) serve(client net.Conn) {
 	if !p.pass() {
 		return
 	}
-	server, err := net.Dial("tcp", p.target)
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
