@@ -91,6 +91,8 @@ func (n *Node) do(c command.Command) (proto.Message, error) {
 		}
 		err := each(c.Visitor, func(l *visit.Link) error { links = append(links, *l); return nil })
 		return relations(links, false, err)
+	case *command.GetMember:
+		return &command.Member{State: visit.Visible.String()}, nil // nothing stores a profile
 	case *command.Flush:
 		return nil, n.Flush()
 	}

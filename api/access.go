@@ -8,84 +8,149 @@ import (
 	"net/netip"
 	"strings"
 
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
-// Keys are the bearer keys that a Server accepts.
-type Keys struct{ Full, Read, Record []string }
+// Keys are the bearer keys that a Server accepts, and the secrets that browser tokens may be signed with.
+type Keys struct{ Full, App, Read, Record, TokenSecrets []string }
 
-// Any reports whether a key is set. With none, only the local machine's own programs are trusted.
-func (k Keys) Any() bool { return len(k.Full)+len(k.Read)+len(k.Record) > 0 }
+// Any reports whether a key is set. With none, the local machine's own programs are trusted.
+func (k Keys) Any() bool { return len(k.Full)+len(k.App)+len(k.Read)+len(k.Record) > 0 }
 
-type permission uint8
+// audience says who may reach a route. What they may then do is decided for each command.
+type audience uint8
 
 const (
-	mayRead permission = 1 << iota
-	mayRecord
-	mayChange
-
-	needsNoKey permission = 0
-	mayDoAll              = mayRead | mayRecord | mayChange
+	// authenticated routes need a key or a token or, on a server without keys, a local caller.
+	authenticated audience = iota
+	// keyOptional routes hold no data. A server without keys still serves them only to local callers.
+	keyOptional
+	// anyone is for health probes and the widget's script.
+	anyone
 )
 
 var (
-	errNoKey       = visit.Errorf(visit.Unauthorized, "this needs an Authorization header: Bearer, a space, and the key")
+	errNoKey       = visit.Errorf(visit.Unauthorized, "this needs an Authorization header: Bearer, a space, and the key or token")
 	errWrongKey    = visit.Errorf(visit.Unauthorized, "the key in the Authorization header is not one of this server's")
-	errWeakKey     = visit.Errorf(visit.Forbidden, "the key may not do this: a read key can only GET, and a record key can only post visits")
 	errForeignHost = visit.Errorf(visit.Forbidden, "with no --api-key set, the Host header must name this machine, as localhost or 127.0.0.1")
-	errCrossSite   = visit.Errorf(visit.Forbidden, "with no --api-key set, a page from another Origin may not write")
+	errCrossSite   = visit.Errorf(visit.Forbidden, "with no --api-key set, a page from another Origin needs a token")
 )
 
-type gate struct {
+// identity is a caller who has been authenticated.
+type identity struct {
+	caller command.Caller
+	// bearer is the key or token, or empty for a local caller of a server without keys.
+	bearer string
+	// expiry is zero unless the caller has a token.
+	expiry visit.Time
+}
+
+func (i *identity) hasToken() bool { return i.caller.Member != "" }
+
+// keyring is one generation of Keys. It never changes: a reload replaces it.
+type keyring struct {
 	keys    []hashedKey
-	origins *http.CrossOriginProtection
+	secrets []string
 }
 
 type hashedKey struct {
-	sum    [sha256.Size]byte
-	grants permission
+	sum  [sha256.Size]byte
+	role command.Role
 }
 
-func newGate(keys Keys) gate {
-	g := gate{origins: http.NewCrossOriginProtection()}
-	for grants, list := range map[permission][]string{mayDoAll: keys.Full, mayRead: keys.Read, mayRecord: keys.Record} {
+// SetKeys replaces the keys and token secrets. Event streams that the new ones would refuse end within a heartbeat.
+func (s *Server) SetKeys(keys Keys) {
+	ring := &keyring{secrets: keys.TokenSecrets}
+	for role, list := range map[command.Role][]string{
+		command.FullKey: keys.Full, command.AppKey: keys.App, command.ReadKey: keys.Read, command.RecordKey: keys.Record,
+	} {
 		for _, key := range list {
-			g.keys = append(g.keys, hashedKey{sha256.Sum256([]byte(key)), grants})
+			ring.keys = append(ring.keys, hashedKey{sha256.Sum256([]byte(key)), role})
 		}
 	}
-	return g
+	s.keyring.Store(ring)
 }
 
-// admit returns all that the request may do, if that includes what it needs.
-func (g *gate) admit(r *http.Request, needs permission) (granted permission, err error) {
-	if len(g.keys) == 0 {
-		// A browser on this machine is not to be trusted: any site can point it, or a DNS name, at loopback.
-		switch {
-		case !IsLoopback(r.Host):
-			return 0, errForeignHost
-		case g.origins.Check(r) != nil:
-			return 0, errCrossSite
-		}
-		return mayDoAll, nil
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, audience audience) (identity, error) {
+	ring := s.keyring.Load()
+	bearer := bearerOf(r)
+	switch {
+	case audience == anyone:
+		return identity{}, nil
+	case len(ring.keys) == 0 && !ring.mayBeToken(bearer):
+		return identity{caller: command.Caller{Roles: command.FullKey}}, checkLocal(w, r)
+	case audience == keyOptional:
+		return identity{}, nil
+	case bearer == "":
+		return identity{}, errNoKey
 	}
-	if needs == needsNoKey {
-		return 0, nil
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return ring.identify(bearer, s.Service)
+}
+
+func bearerOf(r *http.Request) string {
+	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return 0, errNoKey
+		return ""
 	}
-	sum := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	for i := range g.keys {
-		granted |= g.keys[i].grants * permission(subtle.ConstantTimeCompare(sum[:], g.keys[i].sum[:]))
+	return strings.TrimSpace(bearer)
+}
+
+// mayBeToken keeps a malformed token from passing as a local caller on a server that has secrets and no keys.
+func (k *keyring) mayBeToken(bearer string) bool { return bearer != "" && len(k.secrets) > 0 }
+
+func (k *keyring) identify(bearer string, clock interface{ Now() visit.Time }) (identity, error) {
+	var onStack [128]byte
+	sum := sha256.Sum256(append(onStack[:0], bearer...))
+	var roles command.Role
+	for i := range k.keys {
+		roles |= k.keys[i].role * command.Role(subtle.ConstantTimeCompare(sum[:], k.keys[i].sum[:]))
 	}
 	switch {
-	case granted == 0:
-		return 0, errWrongKey
-	case granted&needs == 0:
-		return 0, errWeakKey
+	case roles != 0:
+		return identity{caller: command.Caller{Roles: roles}, bearer: bearer}, nil
+	case len(k.secrets) > 0 && strings.Count(bearer, ".") == 2:
+		return verifyToken(bearer, k.secrets, clock.Now())
 	}
-	return granted, nil
+	return identity{}, errWrongKey
+}
+
+var (
+	crossOrigin = http.NewCrossOriginProtection()
+
+	// proxyHeaders are in the canonical form that net/http gives to names.
+	proxyHeaders = []string{
+		"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port",
+		"X-Forwarded-Server", "X-Forwarded-Prefix", "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip",
+	}
+)
+
+// checkLocal refuses a request that reached loopback on someone else's behalf. A proxy forwards the whole internet,
+// and any site can point a browser on this machine, or a DNS name, at loopback.
+func checkLocal(w http.ResponseWriter, r *http.Request) error {
+	if sign := proxySign(r); sign != "" {
+		return visit.Errorf(visit.Forbidden, "this request seems to come through a proxy (%s), which needs the server to have an --api-key", sign)
+	}
+	readableByOtherOrigin := w.Header()["Access-Control-Allow-Origin"] != nil
+	switch {
+	case !IsLoopback(r.Host):
+		return errForeignHost
+	case readableByOtherOrigin || crossOrigin.Check(r) != nil:
+		return errCrossSite
+	}
+	return nil
+}
+
+func proxySign(r *http.Request) string {
+	if !r.ProtoAtLeast(1, 1) {
+		return "HTTP/1.0"
+	}
+	for _, name := range proxyHeaders {
+		if r.Header[name] != nil {
+			return name
+		}
+	}
+	return ""
 }
 
 // IsLoopback reports whether a host, with or without a port, can only mean this machine.

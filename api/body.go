@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -18,48 +17,35 @@ const (
 	maxBatchBody = 4 << 20
 )
 
-// readBody reads up to limit bytes, and points x.reader at them.
-func (x *exchange) readBody(limit int) error {
-	for charged := 0; x.r.ContentLength <= int64(limit) && x.body.Len() <= limit; {
-		x.body.Grow(bytes.MinRead)
-		room := x.body.AvailableBuffer()
-		n, err := x.r.Body.Read(room[:cap(room)])
-		x.body.Write(room[:n])
-		done := errors.Is(err, io.EOF)
-		if err != nil && !done {
-			return visit.Invalidf("the body was cut short, or came too slowly")
-		}
-		if done || x.body.Len() > maxBody {
-			if err := x.charge(requestBytes + x.body.Len() - charged); err != nil {
-				return err
-			}
-			charged = requestBytes + x.body.Len()
-		}
-		if done && x.body.Len() <= limit {
-			x.reader.reset(bytes.TrimPrefix(x.body.Bytes(), []byte("\uFEFF")))
-			return nil
-		}
-	}
-	return visit.Errorf(visit.TooLarge, "the body is larger than this route's limit of %d KiB", limit>>10)
+// jsonBody is the same JSON twice: as bytes for the decoder, and as a string that all its unescaped values share.
+type jsonBody struct {
+	bytes []byte
+	text  string
 }
+
+func (j jsonBody) isEmpty() bool { return strings.TrimSpace(j.text) == "" }
 
 // bodyReader walks a JSON body. Broken JSON ends the walk; a bad value only spoils the object that holds it.
 type bodyReader struct {
+	jsonBody
 	decoder jsontext.Decoder
 	input   bytes.Buffer
-	text    string // a copy of the body, which all strings without escapes share
 	broken  error
 }
 
 // Bad text and repeated names are found here, for each object, rather than by the decoder for the whole body.
 var lenient = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
 
-func (b *bodyReader) reset(body []byte) {
-	b.input, b.text, b.broken = *bytes.NewBuffer(body), string(body), nil
+func (b *bodyReader) reset(body jsonBody) {
+	b.jsonBody, b.input, b.broken = body, *bytes.NewBuffer(body.bytes), nil
 	b.decoder.Reset(&b.input, lenient...)
 }
 
-func (b *bodyReader) isEmpty() bool { return strings.TrimSpace(b.text) == "" }
+// readObject reads the whole body of a request as one object. See bodyReader.object.
+func (r *request) readObject(fields []string, read func(field string) error) error {
+	r.reader.reset(r.body)
+	return r.reader.finish(r.reader.object("the body", fields, read))
+}
 
 // finish returns what is wrong with the body as a whole, or else invalid.
 func (b *bodyReader) finish(invalid error) error {
@@ -94,6 +80,19 @@ func (b *bodyReader) value() string {
 	return b.text[end-len(raw) : end]
 }
 
+// nested consumes the next value, and returns it to be read later.
+func (b *bodyReader) nested() jsonBody {
+	text := b.value()
+	if b.broken != nil {
+		return jsonBody{}
+	}
+	end := int(b.decoder.InputOffset())
+	return jsonBody{b.bytes[end-len(text) : end : end], text}
+}
+
+// skipNull consumes the next value if it is null.
+func (b *bodyReader) skipNull() bool { return b.decoder.PeekKind() == 'n' && b.value() == "null" }
+
 // enter consumes the start of an object or array, or else the whole of whatever is there instead.
 func (b *bodyReader) enter(kind jsontext.Kind) bool {
 	if b.decoder.PeekKind() != kind {
@@ -113,31 +112,57 @@ func (b *bodyReader) more(end jsontext.Kind) bool {
 	return false
 }
 
-// object consumes an object that may have the given fields. It calls read for each that is not
-// null, to consume its value, and returns the first thing that is wrong.
-func (b *bodyReader) object(what string, fields []string, read func(field string) error) (invalid error) {
+// array calls read to consume each item, and reports whether the value was an array. Too many items end the walk.
+func (b *bodyReader) array(field string, read func()) bool {
+	if !b.enter('[') {
+		return false
+	}
+	for count := 0; b.more(']'); count++ {
+		if count == maxBatchItems {
+			b.broken = visit.Invalidf("%s has more than %d items; send them in several batches", field, maxBatchItems)
+			break
+		}
+		read()
+	}
+	return true
+}
+
+// object is objectWithNulls for the usual case, in which a field that is null counts as absent.
+func (b *bodyReader) object(what string, fields []string, read func(field string) error) error {
+	return b.objectWithNulls(what, fields, func(field string) error {
+		if b.skipNull() {
+			return nil
+		}
+		return read(field)
+	})
+}
+
+// objectWithNulls consumes an object that may have the given fields. It calls read to consume
+// the value of each, and returns the first thing that is wrong.
+func (b *bodyReader) objectWithNulls(what string, fields []string, read func(field string) error) (invalid error) {
 	if !b.enter('{') {
 		return visit.Invalidf("%s must be a JSON object", what)
 	}
 	for seen := 0; b.more('}'); {
-		name, _ := unquote("a field name", b.value())
-		i := slices.Index(fields, name)
-		switch {
+		name, _ := b.string("a field name")
+		switch i := slices.Index(fields, name); {
 		case invalid != nil:
+			b.value()
 		case i < 0:
 			invalid = visit.Invalidf("unknown field %.40q; the fields are %s", name, strings.Join(fields, ", "))
+			b.value()
 		case seen&(1<<i) != 0:
 			invalid = visit.Invalidf("%s is given more than once", name)
+			b.value()
 		default:
-			if seen |= 1 << i; b.decoder.PeekKind() != 'n' {
-				invalid = read(fields[i])
-				continue
-			}
+			seen |= 1 << i
+			invalid = read(fields[i])
 		}
-		b.value()
 	}
 	return invalid
 }
+
+func (b *bodyReader) string(field string) (string, error) { return unquote(field, b.value()) }
 
 func unquote(field, raw string) (string, error) {
 	if raw[0] != '"' {
@@ -159,7 +184,7 @@ func (b *bodyReader) id(field string) (string, error) {
 	switch {
 	case raw[0] == '"':
 		return unquote(field, raw)
-	case strings.Trim(raw, "-0123456789") == "":
+	case isInteger(raw):
 		return raw, nil
 	}
 	return "", visit.Invalidf("%s must be a string or a whole number in plain digits", field)
@@ -180,3 +205,18 @@ func (b *bodyReader) time(field string) (visit.Time, error) {
 	}
 	return visit.ParseTime(field, raw)
 }
+
+// compactObject returns an object without its spacing and needless escapes, so that its size does not depend on who wrote it.
+func (b *bodyReader) compactObject(field string) (string, error) {
+	value := jsontext.Value(b.value())
+	if value.Kind() != '{' {
+		return "", visit.Invalidf("%s must be a JSON object", field)
+	}
+	if value.Format() != nil {
+		return "", visit.Invalidf("%s must be valid UTF-8, and must not repeat a name", field)
+	}
+	return string(value), nil
+}
+
+// isInteger reports whether a JSON value is a number with no fraction or exponent.
+func isInteger(value string) bool { return strings.Trim(value, "-0123456789") == "" }

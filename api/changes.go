@@ -2,59 +2,49 @@ package api
 
 import (
 	"math"
+	"net/http"
 
-	"footprints/internal/visit"
+	"footprints/actors/command"
 )
 
 var seenFields = []string{"until"}
 
-func (s *Server) markSeen(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
+func parseSeen(r *request) error {
+	mark := &command.MarkSeen{Space: r.id, Until: math.MaxInt64}
+	r.add(mark)
+	if r.body.isEmpty() {
+		return nil
+	}
+	return r.readObject(seenFields, func(field string) error {
+		until, err := r.reader.time(field)
+		mark.Until = int64(until)
 		return err
-	}
-	if err := x.readBody(maxBody); err != nil {
-		return err
-	}
-	until := visit.Time(math.MaxInt64)
-	if b := &x.reader; !b.isEmpty() {
-		err = b.finish(b.object("the body", seenFields, func(field string) (err error) {
-			until, err = b.time(field)
-			return err
-		}))
-	}
-	if err != nil {
-		return err
-	}
-	return x.sendDone(s.Node.MarkSeen(space, until))
+	})
 }
 
-func changeEntry(change func(space, visitor string) error) func(*exchange) error {
-	return func(x *exchange) error {
-		space, err := x.spaceID()
-		if err != nil {
-			return err
-		}
-		visitor, err := x.visitorID("visitor")
-		if err != nil {
-			return err
-		}
-		return x.sendDone(change(space, visitor))
-	}
+func parseRemoval(r *request) error {
+	r.add(&command.RemoveEntry{Space: r.id, Visitor: r.visitor})
+	return nil
 }
 
-func (s *Server) eraseVisitor(x *exchange) error {
-	visitor, err := x.visitorID("id")
-	if err != nil {
-		return err
-	}
-	return x.sendDone(s.Node.Remove("", visitor))
+func parseBlock(r *request) error {
+	r.add(&command.Block{Space: r.id, Visitor: r.visitor})
+	return nil
 }
 
-func (s *Server) eraseSpace(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
-		return err
-	}
-	return x.sendDone(s.Node.Remove(space, ""))
+func parseUnblock(r *request) error {
+	r.add(&command.Unblock{Space: r.id, Visitor: r.visitor})
+	return nil
 }
+
+func parseVisitorErasure(r *request) error {
+	r.add(&command.EraseVisitor{Visitor: r.id})
+	return nil
+}
+
+func parseSpaceErasure(r *request) error {
+	r.add(&command.EraseSpace{Space: r.id})
+	return nil
+}
+
+func renderDone(r *request) (int, error) { return http.StatusNoContent, r.replies[0].Err }

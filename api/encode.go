@@ -3,70 +3,73 @@ package api
 import (
 	"bytes"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"footprints/internal/visit"
 )
 
-// Lists and visit results are written piece by piece, as reflection would double the cost of a read.
-// Each prefix is literal JSON; each item of a list ends in a comma, for closeList to mend.
+// encoder writes JSON piece by piece, as reflection would double the cost of a read.
+// Each prefix is literal JSON. Each item of a list ends in a comma, and closeList takes back the last.
+type encoder struct{ out []byte }
 
-func (x *exchange) appendText(prefix, text string) {
-	x.out, _ = jsontext.AppendQuote(append(x.out, prefix...), text) // which mends any invalid UTF-8
-}
-
-func (x *exchange) appendNumber(prefix string, number int64) {
-	x.out = strconv.AppendInt(append(x.out, prefix...), number, 10)
-}
-
-func (x *exchange) appendName(name string) {
-	if name != "" {
-		x.appendText(`,"visitor_name":`, name)
+// plainByte marks the bytes that stand for themselves in a JSON string.
+var plainByte = func() (plain [256]bool) {
+	for b := ' '; b < utf8.RuneSelf; b++ {
+		plain[b] = b != '"' && b != '\\'
 	}
-}
+	return plain
+}()
 
-func (x *exchange) closeList() { x.out = append(bytes.TrimSuffix(x.out, []byte{','}), ']') }
+func (e *encoder) raw(json string) { e.out = append(e.out, json...) }
 
-func (x *exchange) appendCursor(last visit.Position, list string) {
-	x.out = append(last.AppendCursor(append(x.out, `,"next_cursor":"`...), list), '"')
-}
-
-func (x *exchange) appendEntries(page *visit.Page, counts bool) {
-	for i := range page.Entries {
-		e := &page.Entries[i]
-		x.appendText(`{"visitor_id":`, e.Visitor)
-		x.appendName(e.Name)
-		x.appendNumber(`,"visited_at":`, e.At.Millis())
-		if counts {
-			x.appendNumber(`,"visit_count":`, e.Count)
+func (e *encoder) text(prefix, text string) {
+	out := append(e.out, prefix...)
+	for i := range len(text) {
+		if !plainByte[text[i]] {
+			e.out, _ = jsontext.AppendQuote(out, text) // which mends any invalid UTF-8
+			return
 		}
-		x.out = append(strconv.AppendBool(append(x.out, `,"new":`...), page.IsNew(e)), '}', ',')
+	}
+	e.out = append(append(append(out, '"'), text...), '"')
+}
+
+// optionalText leaves the field out if it is empty.
+func (e *encoder) optionalText(prefix, text string) {
+	if text != "" {
+		e.text(prefix, text)
 	}
 }
 
-func (x *exchange) appendSpaceVisited(l *visit.Link) {
-	x.appendText(`{"space_id":`, l.ID)
-	x.appendName(l.Name)
-	x.appendNumber(`,"visited_at":`, l.At.Millis())
-	x.appendNumber(`,"visit_count":`, l.Count)
-	x.out = append(x.out, '}', ',')
+// optionalJSON does the same for a value that is already JSON.
+func (e *encoder) optionalJSON(prefix, json string) {
+	if json != "" {
+		e.out = append(append(e.out, prefix...), json...)
+	}
 }
 
-func (x *exchange) appendBlocked(l *visit.Link) {
-	x.appendText(`{"visitor_id":`, l.ID)
-	x.appendNumber(`,"blocked_at":`, l.At.Millis())
-	x.out = append(x.out, '}', ',')
+func (e *encoder) number(prefix string, number int64) {
+	e.out = strconv.AppendInt(append(e.out, prefix...), number, 10)
 }
 
-// appendBlocker is for the blocked person's eyes, so it does not say who.
-func (x *exchange) appendBlocker(l *visit.Link) {
-	x.appendNumber(`{"blocked_at":`, l.At.Millis())
-	x.out = append(x.out, '}', ',')
+func (e *encoder) numberOrNull(prefix string, number int64, known bool) {
+	if !known {
+		e.out = append(append(e.out, prefix...), "null"...)
+		return
+	}
+	e.number(prefix, number)
 }
 
-func (x *exchange) appendBucket(start visit.Time, visits int64) {
-	x.appendNumber(`{"start":`, start.Millis())
-	x.appendNumber(`,"visits":`, visits)
-	x.out = append(x.out, '}', ',')
+// time writes Unix microseconds as the milliseconds that answers use.
+func (e *encoder) time(prefix string, micros int64) { e.number(prefix, visit.Time(micros).Millis()) }
+
+func (e *encoder) boolean(prefix string, value bool) {
+	e.out = strconv.AppendBool(append(e.out, prefix...), value)
+}
+
+func (e *encoder) closeList() { e.out = append(bytes.TrimSuffix(e.out, []byte{','}), ']') }
+
+func (e *encoder) cursor(last visit.Position, list string) {
+	e.out = append(last.AppendCursor(append(e.out, `,"next_cursor":"`...), list), '"')
 }

@@ -1,79 +1,171 @@
 package api
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"time"
 
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 const (
-	exportPage = 1000
 	// exportChunk is how much of an export gathers before it is sent. A smaller one can still end in a proper error.
 	exportChunk = 128 << 10
-	// exportBytes is what an export counts for while in flight.
+	// exportBytes is what an export counts against MaxWorkBytes.
 	exportBytes = 1 << 20
+	// exportWriteTimeout is how long a reader may take over one chunk.
+	exportWriteTimeout = 30 * time.Second
 )
 
 // export writes everything held about one person. It streams, as that can be millions of rows.
 type export struct {
-	*exchange
-	id    string
+	*request
 	begun bool
 }
 
-func (s *Server) exportPerson(x *exchange) error {
-	id, err := x.visitorID("id")
+func serveExport(c *call, route *route) error {
+	r, err := c.wholeRequest(route)
 	if err != nil {
 		return err
 	}
-	if err := x.charge(exportBytes); err != nil {
+	// Flushing every node is costly, so a request that would fail is refused first.
+	spaces := &command.ExportSpaces{Visitor: r.id, Limit: command.MaxRows}
+	if err := cmp.Or(c.authorize(spaces), spaces.Validate(), c.charge(exportBytes)); err != nil {
 		return err
 	}
-	if err := s.Node.Flush(); err != nil {
-		return err
-	}
-	e := &export{exchange: x, id: id}
-	switch err := e.write(); {
+	e := &export{request: r}
+	err = e.write()
+	switch {
 	case !e.begun && err != nil:
 		return err
 	case !e.begun:
-		return x.send(http.StatusOK)
-	case err != nil || x.flush() != nil:
-		panic(http.ErrAbortHandler) // so that a part cannot be taken for the whole
+		return c.send(http.StatusOK)
+	case err == nil:
+		e.raw("\n")
+		err = e.flush()
+	}
+	if err != nil {
+		// A part must not pass for the whole. To an HTTP/1.0 proxy only a reset differs from a proper end.
+		connectionOf(c.r).resetOnClose()
+		panic(http.ErrAbortHandler)
 	}
 	return nil
 }
 
+func (e *export) run(c command.Command) command.Reply {
+	return e.server.Service.Do(e.r.Context(), e.caller, []command.Command{c})[0]
+}
+
 func (e *export) write() error {
-	node := e.server.Node
-	stats, err := e.server.stats(e.id, time.UTC)
+	if err := e.run(new(command.Flush)).Err; err != nil {
+		return err
+	}
+	member, err := resultOf[command.Member](e.run(&command.GetMember{Visitor: e.id}))
 	if err != nil {
 		return err
 	}
-	e.appendText(`{"id":`, e.id)
-	e.appendNumber(`,"exported_at":`, node.Now().Millis())
-	e.out = append(e.out, `,"stats":`...)
-	e.appendValue(stats)
+	stats, err := resultOf[command.Stats](e.run(statsCommand(e.id, allStats, utc, e.now)))
+	if err != nil {
+		return err
+	}
+	e.text(`{"id":`, e.id)
+	e.time(`,"exported_at":`, int64(e.now))
+	e.raw(`,"profile":`)
+	e.appendProfile(e.id, member)
+	e.raw(`,"stats":`)
+	e.appendStats(stats, allStats)
 	for _, list := range []struct {
 		name  string
 		write func() error
 	}{
-		{"spaces", func() error { return node.EachSpaceVisited(e.id, e.each(e.appendSpaceVisited)) }},
-		{"blocked_by", func() error { return node.EachSpaceBlocking(e.id, e.each(e.appendBlocker)) }},
+		{"spaces", func() error { return e.writeSpaces(false, e.appendSpaceVisited) }},
+		{"blocked_by", func() error { return e.writeSpaces(true, e.appendBlocker) }},
 		{"visitors", e.writeVisitors},
 		{"blocks", e.writeBlocks},
 		{"daily_visits", e.writeDays},
 	} {
-		e.out = append(e.out, `,"`+list.name+`":[`...)
+		e.raw(`,"` + list.name + `":[`)
 		if err := list.write(); err != nil {
 			return err
 		}
 		e.closeList()
 	}
-	e.out = append(e.out, '}')
+	e.raw("}")
 	return nil
+}
+
+// appendBlocker is for the blocked person's eyes, so it does not say who.
+func (e *export) appendBlocker(row *command.Relation) {
+	e.time(`{"blocked_at":`, row.At)
+	e.raw("},")
+}
+
+func (e *export) writeSpaces(blocking bool, appendRow func(*command.Relation)) error {
+	return e.writeRelations(appendRow, func(last *command.Relation) command.Command {
+		return &command.ExportSpaces{Visitor: e.id, Blocking: blocking, After: last.GetId(), Limit: command.MaxRows}
+	})
+}
+
+func (e *export) writeBlocks() error {
+	return e.writeRelations(e.appendBlock, func(last *command.Relation) command.Command {
+		return &command.ListBlocks{Space: e.id, AfterAt: last.GetAt(), AfterKey: last.GetKey(), Limit: command.MaxRows}
+	})
+}
+
+// writeRelations pages through a list. pageAfter is given nil for the first page.
+func (e *export) writeRelations(appendRow func(*command.Relation), pageAfter func(last *command.Relation) command.Command) error {
+	for last := (*command.Relation)(nil); ; {
+		page, err := resultOf[command.Relations](e.run(pageAfter(last)))
+		if err != nil {
+			return err
+		}
+		for _, last = range page.Rows {
+			if err := e.makeRoom(); err != nil {
+				return err
+			}
+			appendRow(last)
+		}
+		if !page.More {
+			return nil
+		}
+	}
+}
+
+func (e *export) writeVisitors() error {
+	for last := (*command.Entry)(nil); ; {
+		page, err := resultOf[command.Page](e.run(&command.ListVisitors{
+			Space: e.id, AfterAt: last.GetAt(), AfterKey: last.GetKey(), Limit: command.MaxRows, WithCounts: true,
+		}))
+		if err != nil {
+			return err
+		}
+		for _, last = range page.Entries {
+			if err := e.makeRoom(); err != nil {
+				return err
+			}
+			e.appendEntry(last, includeCount)
+			e.raw(",")
+		}
+		if !page.More {
+			return nil
+		}
+	}
+}
+
+func (e *export) writeDays() error {
+	// It starts in 1970, since earlier releases stored visits from then on.
+	days, _ := visit.Calendar{Step: visit.Day, Zone: time.UTC}.Edges(0, e.now.Add(visit.Day), math.MaxInt)
+	edges := microseconds(days)
+	counts, err := resultOf[command.Counts](e.run(&command.GetCounts{Space: e.id, Edges: edges}))
+	for i, visits := range counts.GetVisits() {
+		if visits > 0 {
+			e.appendBucket(edges[i], visits)
+			e.raw("},")
+		}
+	}
+	return err
 }
 
 // makeRoom comes before an item, never after, since closeList may have to take back the last comma.
@@ -85,49 +177,8 @@ func (e *export) makeRoom() error {
 	return e.flush()
 }
 
-func (e *export) each(appendLink func(*visit.Link)) func(*visit.Link) error {
-	return func(l *visit.Link) error {
-		err := e.makeRoom()
-		appendLink(l)
-		return err
-	}
-}
-
-func (e *export) writeVisitors() error {
-	q := visit.PageQuery{Space: e.id, Limit: exportPage, Counts: true}
-	for {
-		if err := e.server.Node.Visitors(&q, &e.page); err != nil || len(e.page.Entries) == 0 {
-			return err
-		}
-		if err := e.makeRoom(); err != nil {
-			return err
-		}
-		e.appendEntries(&e.page, true)
-		if q.After = e.page.Entries[len(e.page.Entries)-1].Position; !e.page.More {
-			return nil
-		}
-	}
-}
-
-func (e *export) writeBlocks() error {
-	for after := (visit.Position{}); ; {
-		links, more, err := e.server.Node.Blocks(e.id, after, exportPage)
-		for i := 0; i < len(links) && err == nil; i++ {
-			after, err = links[i].Position, e.each(e.appendBlocked)(&links[i])
-		}
-		if err != nil || !more {
-			return err
-		}
-	}
-}
-
-func (e *export) writeDays() error {
-	edges, _ := visit.Calendar{Step: visit.Day, Zone: time.UTC}.Edges(0, e.server.Node.Now().Add(visit.Day), math.MaxInt)
-	counts, err := e.server.Node.Counts(e.id, edges)
-	for i, visits := range counts {
-		if visits > 0 {
-			e.appendBucket(edges[i], visits)
-		}
-	}
+func (e *export) flush() error {
+	err := writePart(e.w, e.r, e.out, exportWriteTimeout)
+	e.out = e.out[:0]
 	return err
 }

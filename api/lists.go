@@ -1,100 +1,96 @@
 package api
 
 import (
+	"encoding/base64"
 	"net/http"
-	"strings"
 
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
-func (s *Server) listVisitors(x *exchange) error {
-	q, withStats, err := x.pageQuery()
-	if err != nil {
-		return err
-	}
-	zone, err := x.zone()
-	if err != nil {
-		return err
-	}
-	if err := s.Node.Visitors(&q, &x.page); err != nil {
-		return err
-	}
-	x.out = append(x.out, `{"visitors":[`...)
-	x.appendEntries(&x.page, q.Counts)
-	x.closeList()
-	if x.page.More {
-		x.appendCursor(x.page.Entries[len(x.page.Entries)-1].Position, q.Space)
-	}
-	if withStats {
-		stats, err := s.stats(q.Space, zone)
-		if err != nil {
-			return err
-		}
-		x.out = append(x.out, `,"stats":`...)
-		x.appendValue(stats)
-	}
-	x.out = append(x.out, '}')
-	return x.send(http.StatusOK)
+// This file has the lists other than a space's visitors.
+
+// listName identifies a list in its cursors. The NUL keeps it apart from a list of visitors, which goes by its space's id.
+func listName(kind, subject string) string { return kind + "\x00" + subject }
+
+func parseBlocks(r *request) (err error) {
+	list := &command.ListBlocks{Space: r.id}
+	r.add(list)
+	list.AfterAt, list.AfterKey, list.Limit, err = r.paging(listName("blocks", r.id))
+	return err
 }
 
-func (x *exchange) pageQuery() (q visit.PageQuery, withStats bool, err error) {
-	if q.Space, err = x.spaceID(); err != nil {
-		return q, false, err
-	}
-	if q.After, q.Limit, err = x.paging(q.Space); err != nil {
-		return q, false, err
-	}
-	for extra := range strings.SplitSeq(x.parameter("include"), ",") {
-		switch strings.TrimSpace(extra) {
-		case "":
-		case "visit_count":
-			q.Counts = true
-		case "stats":
-			withStats = true
-		default:
-			return q, false, visit.Invalidf("include has %.40q; it takes visit_count and stats", extra)
-		}
-	}
-	q.Since, err = x.timeParameter("since", 0)
-	return q, withStats, err
+func renderBlocks(r *request) (int, error) { return r.renderRelations("blocks", r.appendBlock) }
+
+func (e *encoder) appendBlock(row *command.Relation) {
+	e.text(`{"visitor_id":`, row.Id)
+	e.time(`,"blocked_at":`, row.At)
+	e.raw("},")
 }
 
-func (s *Server) listSpacesVisited(x *exchange) error {
-	visitor, err := x.visitorID("id")
-	if err != nil {
-		return err
-	}
-	return x.listLinks("spaces", visitor, s.Node.SpacesVisited, x.appendSpaceVisited)
+func parseSpacesVisited(r *request) (err error) {
+	list := &command.ListSpacesVisited{Visitor: r.id}
+	r.add(list)
+	list.AfterAt, list.AfterKey, list.Limit, err = r.paging(listName("spaces", r.id))
+	return err
 }
 
-func (s *Server) listBlocks(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
-		return err
-	}
-	return x.listLinks("blocks", space, s.Node.Blocks, x.appendBlocked)
+func renderSpacesVisited(r *request) (int, error) {
+	return r.renderRelations("spaces", r.appendSpaceVisited)
 }
 
-type linkPager func(subject string, after visit.Position, limit int) (links []visit.Link, more bool, err error)
+func (e *encoder) appendSpaceVisited(row *command.Relation) {
+	e.text(`{"space_id":`, row.Id)
+	e.appendVisitDetails(row.Name, "", row.Source, row.At)
+	e.number(`,"visit_count":`, row.Count)
+	e.raw("},")
+}
 
-func (x *exchange) listLinks(name, subject string, page linkPager, appendLink func(*visit.Link)) error {
-	list := name + "\x00" + subject // which is no space's id
-	after, limit, err := x.paging(list)
+func parseDigest(r *request) (err error) {
+	list := new(command.ListSpaces)
+	r.add(list)
+	since, err := r.timeParameter("visited_since", 0)
 	if err != nil {
 		return err
 	}
-	links, more, err := page(subject, after, limit)
+	unread := r.parameter("unread")
+	if unread != "" && unread != "true" && unread != "false" {
+		return visit.Invalidf("unread must be true or false")
+	}
+	list.VisitedSince, list.OnlyUnread = int64(since), unread == "true"
+	if list.After, err = base64.RawURLEncoding.DecodeString(r.parameter("cursor")); err != nil {
+		return visit.Invalidf("cursor is not a next_cursor of this list")
+	}
+	list.Limit, err = r.limit(command.MaxRows)
+	return err
+}
+
+func renderDigest(r *request) (int, error) {
+	return r.renderRelations("spaces", func(row *command.Relation) {
+		r.text(`{"space_id":`, row.Id)
+		r.time(`,"last_visited_at":`, row.At)
+		r.number(`,"unread":`, row.Count)
+		r.raw("},")
+	})
+}
+
+func (r *request) renderRelations(kind string, appendRow func(*command.Relation)) (int, error) {
+	page, err := result[command.Relations](r, 0)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	x.out = append(x.out, `{"`+name+`":[`...)
-	for i := range links {
-		appendLink(&links[i])
+	r.text("{", kind)
+	r.raw(":[")
+	for _, row := range page.Rows {
+		appendRow(row)
 	}
-	x.closeList()
-	if more {
-		x.appendCursor(links[len(links)-1].Position, list)
+	r.closeList()
+	switch {
+	case page.More && len(page.Next) > 0:
+		r.text(`,"next_cursor":`, base64.RawURLEncoding.EncodeToString(page.Next))
+	case page.More && len(page.Rows) > 0:
+		r.cursor(page.Rows[len(page.Rows)-1].Position(), listName(kind, r.id))
 	}
-	x.out = append(x.out, '}')
-	return x.send(http.StatusOK)
+	r.raw("}")
+	return http.StatusOK, nil
 }

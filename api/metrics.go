@@ -4,31 +4,52 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"footprints/actors"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 // Labels only ever hold route patterns and fixed words, never an id.
 type metrics struct {
-	registry *prometheus.Registry
+	handler  http.Handler
 	requests *prometheus.CounterVec
+	batched  *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	recorded prometheus.Counter
 	refused  *prometheus.CounterVec
+
+	// These caches save Prometheus from formatting and hashing the labels of each request.
+	requestSeries sync.Map // from requestKey to requestSeries
+	batchedSeries sync.Map // from batchedKey to prometheus.Counter
 }
 
-func newMetrics(node *actors.Node) *metrics {
+type requestKey struct {
+	routeLabel
+	status int
+}
+
+type requestSeries struct {
+	count   prometheus.Counter
+	seconds prometheus.Observer
+}
+
+type batchedKey struct {
+	route  *route
+	status int
+}
+
+func newMetrics(node Service, sockets *sockets) *metrics {
 	m := &metrics{
-		registry: prometheus.NewRegistry(),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "footprints_http_requests_total", Help: "Requests answered.",
+			Name: "footprints_http_requests_total", Help: "HTTP requests answered.",
+		}, []string{"method", "route", "status"}),
+		batched: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "footprints_http_batched_requests_total", Help: "Requests answered inside POST /batch.",
 		}, []string{"method", "route", "status"}),
 		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "footprints_http_request_seconds", Help: "Time to answer a request.", Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
@@ -38,51 +59,59 @@ func newMetrics(node *actors.Node) *metrics {
 			Name: "footprints_visits_refused_total", Help: "Visits not recorded, by reason.",
 		}, []string{"reason"}),
 	}
-	m.registry.MustRegister(m.requests, m.seconds, m.recorded, m.refused, nodeCollector(node),
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.requests, m.batched, m.seconds, m.recorded, m.refused, nodeCollector(node),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "footprints_event_streams", Help: "Open event streams."},
+			func() float64 { return float64(sockets.streamCount()) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "footprints_max_event_streams", Help: "Open event streams at which more are refused."},
+			func() float64 { return float64(sockets.maxStreams) }),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
 	return m
 }
 
-// Metrics serves the Prometheus text alone, with no key.
-func (s *Server) Metrics() http.Handler {
-	return promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8})
+func serveMetrics(c *call, _ *route) error {
+	if err := c.authorizeOperator(); err != nil {
+		return err
+	}
+	c.server.metrics.handler.ServeHTTP(c.w, c.r)
+	return nil
 }
 
-// observer returns what counts one route's requests. It looks up its labels only when the status differs from the last.
-func (m *metrics) observer(method, route string) func(status int, took time.Duration) {
-	type statusCounter struct {
-		status int
-		prometheus.Counter
+func (m *metrics) observeRequest(label routeLabel, status int, took time.Duration) {
+	cached, ok := m.requestSeries.Load(requestKey{label, status})
+	if !ok {
+		cached = requestSeries{m.requests.WithLabelValues(label.method, label.pattern, strconv.Itoa(status)), m.seconds.WithLabelValues(label.method, label.pattern)}
+		m.requestSeries.Store(requestKey{label, status}, cached)
 	}
-	var last atomic.Pointer[statusCounter]
-	seconds := sync.OnceValue(func() prometheus.Observer { return m.seconds.WithLabelValues(method, route) })
-	return func(status int, took time.Duration) {
-		counter := last.Load()
-		if counter == nil || counter.status != status {
-			counter = &statusCounter{status, m.requests.WithLabelValues(method, route, strconv.Itoa(status))}
-			last.Store(counter)
-		}
-		counter.Inc()
-		seconds().Observe(took.Seconds())
+	series := cached.(requestSeries)
+	series.count.Inc()
+	series.seconds.Observe(took.Seconds())
+}
+
+func (m *metrics) countBatched(route *route, status int) {
+	counter, ok := m.batchedSeries.Load(batchedKey{route, status})
+	if !ok {
+		counter = m.batched.WithLabelValues(route.method, route.pattern, strconv.Itoa(status))
+		m.batchedSeries.Store(batchedKey{route, status}, counter)
+	}
+	counter.(prometheus.Counter).Inc()
+}
+
+func (m *metrics) countVisit(outcome *command.VisitResult, err error) {
+	switch {
+	case err != nil:
+		m.refused.WithLabelValues(string(visit.AsError(err).Code)).Inc()
+	case outcome.Outcome == command.Outcome_RECORDED:
+		m.recorded.Inc()
+	case outcome.LimitScope() != "":
+		m.refused.WithLabelValues(outcome.LimitScope() + "_limit").Inc()
+	default:
+		m.refused.WithLabelValues(outcome.Reason()).Inc()
 	}
 }
 
-func (m *metrics) countVisits(results []visit.Result) {
-	recorded := 0
-	for i := range results {
-		switch r := &results[i]; {
-		case r.Outcome == visit.Recorded:
-			recorded++
-		case r.Limited():
-			m.refused.WithLabelValues(scopeOf(r) + "_limit").Inc()
-		default:
-			m.refused.WithLabelValues(r.Reason()).Inc()
-		}
-	}
-	m.recorded.Add(float64(recorded))
-}
-
-func nodeCollector(node *actors.Node) prometheus.Collector {
+func nodeCollector(node Service) prometheus.Collector {
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		report := func(kind prometheus.ValueType, name, help string, value float64) {
 			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("footprints_"+name, help, nil, nil), kind, value)

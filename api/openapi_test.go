@@ -18,7 +18,6 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/go-chi/chi/v5"
 
-	"footprints/api"
 	"footprints/internal/testkit/apitest"
 )
 
@@ -32,7 +31,7 @@ type contract struct {
 
 func newContract(t *testing.T, adjust func(*testConfig)) *contract {
 	server := newServer(t, func(c *testConfig) {
-		c.api.Keys = api.Keys{Full: []string{"full"}, Read: []string{"read"}, Record: []string{"record"}}
+		withAllKeys(c)
 		adjust(c)
 	})
 	var tree any
@@ -59,8 +58,7 @@ func closeObjects(tree any) {
 // check sends a request that is written as "METHOD path body".
 func (c *contract) check(key string, status int, request string) apitest.Answer {
 	c.Helper()
-	parts := strings.SplitN(request+" ", " ", 3)
-	method, path, body := parts[0], parts[1], strings.TrimSpace(parts[2])
+	method, path, body := splitRequest(request)
 	answer := c.server.With("Authorization", "Bearer "+key).Must(status, method, path, body)
 	c.validate(method, path, body, answer)
 	return answer
@@ -103,7 +101,7 @@ func (c *contract) matches(schema, text string) {
 
 // each passes every operation, with a request for it whose ids are all id.
 func (c *contract) each(id string, do func(route, request string, operation *openapi3.Operation)) {
-	fill := strings.NewReplacer("{id}", id, "{visitor}", id, "{file}", "main.js")
+	fill := strings.NewReplacer("{id}", id, "{visitor}", id, "{file}", "icon.svg")
 	for pattern, item := range c.doc.Paths.Map() {
 		for method, operation := range item.Operations() {
 			request := method + " " + fill.Replace(pattern)
@@ -116,7 +114,7 @@ func (c *contract) each(id string, do func(route, request string, operation *ope
 }
 
 func TestOpenAPI(t *testing.T) {
-	for _, kind := range []string{"text/html", "text/javascript", "text/event-stream"} {
+	for _, kind := range []string{"text/html", "text/javascript", "image/svg+xml", "text/event-stream"} {
 		openapi3filter.RegisterBodyDecoder(kind, openapi3filter.PlainBodyDecoder)
 	}
 	c := newContract(t, func(c *testConfig) { c.node.VisitorLimit = 2 })
@@ -139,7 +137,7 @@ func TestOpenAPI(t *testing.T) {
 	// Every documented status must have been met, but for the server's own faults and a keyless server's 403.
 	c.each("", func(route, _ string, operation *openapi3.Operation) {
 		for status := range operation.Responses.Map() {
-			if !c.met[route+" "+status] && status < "500" && (status != "403" || operation.Security == nil) {
+			if !c.met[route+" "+status] && status < "500" && (status != "403" || operation.Security == nil && route != "POST /batch") {
 				t.Errorf("no request got %s from %s", status, route)
 			}
 		}
@@ -204,7 +202,17 @@ func (c *contract) checkTraffic() {
 		{204, "PUT /spaces/bob/blocks/cal"},
 		{204, "PUT /spaces/bob/blocks/dee"},
 		{204, "PUT /spaces/cal/blocks/bob"},
+		{204, `PATCH /visitors/ann {"name":"Ann Lee","data":{"avatar":"https://example.com/ann.jpg"},"state":null}`},
+		{201, `POST /spaces/bob/visits?include=unread {"visitor_id":"eve","source":"search"}`},
+		{200, "GET /visitors/ann"},
 		{200, "GET /visitors/bob/export"},
+		{200, "GET /spaces?unread=true&visited_since=1772900000&limit=1"},
+		{200, "GET /spaces/bob/visitors/ann"},
+		{200, "GET /spaces/bob/visitors/nobody"},
+		{200, "GET /spaces/bob/visitors?include=mutual"},
+		{200, "GET /spaces/bob/stats?fields=unread,seen_at"},
+		{200, "GET /spaces/bob/counts?step=month&include=visitors"},
+		{200, "POST /batch " + batchOf("GET /spaces/bob/stats", "PUT /spaces/bob/seen", "GET /nowhere")},
 		{200, "GET /visitors/bob/spaces?limit=1"},
 		{200, "GET /spaces/bob/blocks?limit=1"},
 		{200, "GET /spaces/a%2Fb/visitors"},
@@ -219,6 +227,8 @@ func (c *contract) checkTraffic() {
 	} {
 		c.check("full", step.status, step.request)
 	}
+
+	c.check(tokenFor("fay", "record"), 204, `POST /spaces/bob/visits {"source":"search"}`)
 
 	var text strings.Builder
 	schema := ""
@@ -244,14 +254,16 @@ func (c *contract) checkRefusals() {
 			return
 		}
 		c.check("wrong", 401, request)
-		c.check(map[bool]string{true: "record", false: "read"}[strings.HasPrefix(request, "GET")], 403, request)
+		if !strings.HasPrefix(request, "POST /batch") { // which refuses its requests one by one
+			c.check(map[bool]string{true: "record", false: "read"}[strings.HasPrefix(request, "GET")], 403, request)
+		}
 	})
 	c.each(strings.Repeat("x", 129), func(route, request string, operation *openapi3.Operation) {
 		if strings.Contains(route, "{id}") {
 			c.check("full", 400, request)
 		}
 		if operation.RequestBody != nil {
-			size := map[bool]int{true: 4 << 20, false: 16 << 10}[route == "POST /visits"]
+			size := map[bool]int{true: 4 << 20, false: 16 << 10}[route == "POST /visits" || route == "POST /batch"]
 			c.check("full", 413, strings.Replace(route, "{id}", "bob", 1)+` "`+strings.Repeat("x", size-1)+`"`)
 		}
 	})
@@ -259,10 +271,13 @@ func (c *contract) checkRefusals() {
 		`POST /spaces/bob/visits {"visitor_id":"ann","anonymus":true}`,
 		`POST /spaces/bob/visits {"visitor_id":1.5}`,
 		`POST /visits {}`,
+		`POST /batch {}`,
+		`PATCH /visitors/ann {"state":"gone"}`,
+		"GET /spaces?limit=1001",
 		`PUT /spaces/bob/seen {"until":true}`,
 		"GET /spaces/bob/visitors?limit=101",
 		"GET /spaces/bob/visitors?include=everything",
-		"GET /spaces/bob/counts?step=week",
+		"GET /spaces/bob/counts?step=year",
 	} {
 		c.check("full", 400, request)
 	}

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// maxSideConnections bounds the metrics port, and the debug port.
+const maxSideConnections = 32
+
 // Ports are where a Server listens. Only Main is required.
 type Ports struct{ Main, Metrics, Debug net.Listener }
 
@@ -16,22 +19,24 @@ type Ports struct{ Main, Metrics, Debug net.Listener }
 func (s *Server) Serve(ports Ports, requestTimeout time.Duration) (failed <-chan error, shutdown func()) {
 	const readTimeout = 30 * time.Second
 	failures := make(chan error, 3)
-	start := func(listener net.Listener, handler http.Handler) *http.Server {
+	start := func(listener net.Listener, handler http.Handler, bound *sockets) *http.Server {
 		server := &http.Server{
 			Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 			ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTimeout, IdleTimeout: 2 * time.Minute,
 			WriteTimeout: 2 * (readTimeout + requestTimeout),
+			ConnContext:  bound.accept, ConnState: bound.track,
 		}
 		if listener != nil {
 			go func() { failures <- server.Serve(listener) }()
 		}
 		return server
 	}
+	sideBound := func() *sockets { return newSockets(maxSideConnections*connectionBytes, maxSideConnections) }
 	metricsOnly := http.NewServeMux()
-	metricsOnly.Handle("GET /metrics", s.Metrics())
-	start(ports.Metrics, metricsOnly)
-	start(ports.Debug, http.DefaultServeMux)
-	main := start(ports.Main, s)
+	metricsOnly.Handle("GET /metrics", s.metrics.handler)
+	start(ports.Metrics, metricsOnly, sideBound())
+	start(ports.Debug, http.DefaultServeMux, sideBound())
+	main := start(ports.Main, s, s.sockets)
 
 	return failures, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout+time.Second)

@@ -1,9 +1,9 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"footprints/internal/visit"
@@ -24,40 +24,66 @@ var statuses = map[visit.Code]int{
 
 // problem is an RFC 9457 error.
 type problem struct {
-	Title      string     `json:"title"`
-	Status     int        `json:"status"`
-	Code       visit.Code `json:"code"`
-	Detail     string     `json:"detail"`
-	Scope      string     `json:"scope,omitempty"`
-	RetryAfter int64      `json:"retry_after,omitzero"`
+	status     int
+	code       visit.Code
+	detail     string
+	scope      string
+	retryAfter int64 // seconds
 }
 
-func (x *exchange) sendProblem(e *endpoint, err error) {
+// limitError is a visit that a rate limit refused.
+type limitError struct {
+	scope string
+	wait  time.Duration
+}
+
+func (e *limitError) Error() string { return "the " + e.scope + " limit allows no more visits for now" }
+
+// problemFor describes an error to the caller, and logs it if it is the server's own fault.
+func (s *Server) problemFor(route *route, err error) problem {
+	if limited, ok := errors.AsType[*limitError](err); ok {
+		return problem{http.StatusTooManyRequests, visit.RateLimited, limited.Error(), limited.scope, wholeSeconds(limited.wait)}
+	}
 	known := visit.AsError(err)
-	if known.Code == visit.Internal {
-		x.server.Logger.Error("a request failed", "method", e.method, "route", e.pattern, "error", err)
+	p := problem{status: statuses[known.Code], code: known.Code, detail: known.Detail}
+	if p.status == 0 { // a newer node has sent a code that this one does not know
+		p.status, p.code = http.StatusInternalServerError, visit.Internal
 	}
-	p := problem{Code: known.Code, Detail: known.Detail}
-	if p.Code == visit.Unavailable {
-		p.RetryAfter = 1
+	switch p.code {
+	case visit.Internal:
+		s.Logger.Error("a request failed", "method", route.method, "route", route.pattern, "error", err)
+	case visit.Unavailable:
+		p.retryAfter = 1
 	}
-	_ = x.refuse(&p)
+	return p
 }
 
-func (x *exchange) refuse(p *problem) error {
-	p.Status = statuses[p.Code]
-	p.Title, p.Detail = http.StatusText(p.Status), strings.ToValidUTF8(p.Detail, "\uFFFD")
-	header := x.w.Header()
+func (e *encoder) appendProblem(p *problem) {
+	e.text(`{"title":`, http.StatusText(p.status))
+	e.number(`,"status":`, int64(p.status))
+	e.text(`,"code":`, string(p.code))
+	e.text(`,"detail":`, p.detail)
+	e.optionalText(`,"scope":`, p.scope)
+	if p.retryAfter > 0 {
+		e.number(`,"retry_after":`, p.retryAfter)
+	}
+	e.raw("}")
+}
+
+func (c *call) sendProblem(route *route, err error) {
+	p := c.server.problemFor(route, err)
+	header := c.w.Header()
 	header.Set("Content-Type", "application/problem+json")
 	header.Set("X-Content-Type-Options", "nosniff")
-	if p.RetryAfter > 0 {
-		header.Set("Retry-After", strconv.FormatInt(p.RetryAfter, 10))
+	if p.retryAfter > 0 {
+		header.Set("Retry-After", strconv.FormatInt(p.retryAfter, 10))
 	}
-	if p.Code == visit.Unauthorized {
+	if p.code == visit.Unauthorized {
 		header.Set("WWW-Authenticate", "Bearer")
 	}
-	x.out = x.out[:0]
-	return x.sendValue(p.Status, p)
+	c.out = c.out[:0]
+	c.appendProblem(&p)
+	_ = c.send(p.status)
 }
 
 // wholeSeconds rounds up, so that waiting that long is enough.

@@ -1,10 +1,7 @@
 package api_test
 
 import (
-	"bufio"
 	"fmt"
-	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -46,7 +43,7 @@ func TestPagingMissesOnlyWhoRevisits(t *testing.T) {
 		cursor := page.Next
 		page.Next = ""
 		s.Get("/spaces/bob/visitors?limit=33&cursor="+cursor, &page)
-		must(t, s.handler.Node.Flush())
+		must(t, s.flush())
 	}
 	if len(first.Visitors) != 20 || len(seen) != 249 || seen["5"] != 0 || seen["245"] != 1 {
 		t.Fatalf("the first page had %d, and all had %v", len(first.Visitors), seen)
@@ -87,7 +84,7 @@ func TestCountsFollowTheZone(t *testing.T) {
 		`{"total":3,"buckets":[{"start":1772859600000,"visits":2},{"start":1772946000000,"visits":1},{"start":1773028800000,"visits":0}]}`)
 	s.expect(200, "GET", "/spaces/bob/counts?from=2026-03-07T23:30:00+05:45&to=2026-03-07T18:16:00Z&step=hour&tz=Asia/Kathmandu", "",
 		`{"total":2,"buckets":[{"start":1772903700000,"visits":1},{"start":1772907300000,"visits":1}]}`)
-	for query, want := range map[string]int{"": 30, "from=&to=&tz=": 30, "step=hour": 720, "step=minute": 60} {
+	for query, want := range map[string]int{"": 30, "from=&to=&tz=": 30, "step=hour": 720, "step=minute": 60, "step=week": 12, "step=month": 12, "step=month&to=2026-01-31T23:00:00Z&tz=Asia/Tokyo": 12} {
 		var counts struct{ Buckets []struct{} }
 		if s.Get("/spaces/bob/counts?"+query, &counts); len(counts.Buckets) != want {
 			t.Errorf("%q gives %d buckets, want %d", query, len(counts.Buckets), want)
@@ -108,8 +105,9 @@ func TestBadReadsAreRefusedByName(t *testing.T) {
 		"visitors?limit=0": "limit", "visitors?limit=101": "limit", "visitors?limit=x": "limit", "visitors?limit=1&limit=2": "limit",
 		"visitors?cursor=AAAA": "cursor", "visitors?since=yesterday": "since", "visitors?include=all": "include", "visitors?page=2": "page",
 		"visitors?since=%zz": "since", "visitors?%ff=1": "unknown", "visitors?tz=Mars/Olympus": "tz", "stats?tz=Local": "tz",
-		"stats?tz=../../etc/passwd": "tz", "stats?tz=%00": "tz", "counts?step=week": "step", "counts?from=1700000001&to=1700000000": "from",
+		"stats?tz=../../etc/passwd": "tz", "stats?tz=%00": "tz", "counts?step=year": "step", "counts?from=1700000001&to=1700000000": "from",
 		"counts?from=0&to=253402300799&step=minute": "2000 buckets", "counts?from=1772851140&step=minute": "2000 buckets",
+		"counts?include=visitors&step=hour": "step", "stats?fields=unread,badge": "badge",
 	} {
 		expectProblem(s.Client, 400, visit.Invalid, "GET", "/spaces/bob/"+path, "", mention)
 	}
@@ -151,34 +149,4 @@ func TestAnExportHoldsEverythingUnflushed(t *testing.T) {
 	if want := "2500 1200 Bob 2499 7 [map[blocked_at:1.7729712e+12]] 2500\n"; got != want {
 		t.Fatalf("got %q, want %q", got, want)
 	}
-}
-
-func TestEventsTellOfVisitsAndRemovals(t *testing.T) {
-	t.Parallel()
-	s := newServer(t, nil)
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/spaces/bob/events", nil)
-	response, err := http.DefaultClient.Do(request)
-	must(t, err)
-	defer func() { _ = response.Body.Close() }()
-	lines := bufio.NewScanner(response.Body)
-	expect := func(want string) {
-		t.Helper()
-		var got []string
-		for lines.Scan() && lines.Text() != "" {
-			got = append(got, lines.Text())
-		}
-		if strings.Join(got, " ") != want {
-			t.Fatalf("got %q, want %s", got, want)
-		}
-	}
-	expect(": watching")
-	s.Visit("eve", "ann")
-	s.Must(201, "POST", bobsVisits, `{"visitor_id":"ann","visitor_name":"Ann"}`)
-	s.Must(201, "POST", bobsVisits, `{"visitor_id":"shy","visitor_name":"Shy","anonymous":true}`)
-	s.Must(204, "DELETE", "/visitors/ann", "")
-	expect(`event: visit data: {"visitor_id":"ann","visitor_name":"Ann","visited_at":1772971200000}`)
-	expect(`event: visit data: {"anonymous":true,"visited_at":1772971200000}`)
-	expect(`event: removed data: {"visitor_id":"ann"}`)
-	s.handler.BeginLeaving()
-	expect("")
 }

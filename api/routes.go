@@ -1,144 +1,167 @@
-// Package api is the HTTP interface: routes, keys, JSON and errors.
 package api
 
 import (
-	"cmp"
-	"context"
-	"log/slog"
 	"net/http"
-	"net/url"
-	"sync/atomic"
-	"time"
+	"strings"
 
-	"github.com/go-chi/chi/v5"
-
-	"footprints/actors"
-	"footprints/api/widget"
 	"footprints/internal/visit"
 )
 
-// Config sets up a Server.
-type Config struct {
-	Node    *actors.Node
-	Keys    Keys
-	Logger  *slog.Logger
-	Version string
-	// MaxWorkBytes bounds the memory of the requests in flight.
-	MaxWorkBytes int64
+// route is one method on one path pattern.
+//
+// An ordinary route has parse and render, and is served alike alone and inside a batch. Any other
+// route has serve, which writes the HTTP response itself.
+type route struct {
+	method, pattern string
+	// parameters are the query parameters that the route takes. Any other is refused.
+	parameters []string
+	// maxBody is zero for a route that reads no body.
+	maxBody  int
+	audience audience
+	// operating routes also take HEAD, ignore any query, and are answered under overload.
+	operating bool
+
+	// parse adds the request's commands to its call.
+	parse func(*request) error
+	// render appends the body for the commands' replies, and returns the status.
+	render func(*request) (status int, err error)
+	serve  func(*call, *route) error
+
+	segments []string // of the pattern
 }
 
-// Server answers every route.
-type Server struct {
-	Config
-	router    *chi.Mux
-	endpoints map[[2]string]*endpoint // by method and pattern
-	unknown   *endpoint
-	gate      gate
-	metrics   *metrics
-	started   time.Time
+var routes []*route
 
-	workBytes atomic.Int64
-	streams   atomic.Int32
-	staying   context.Context // ends at BeginLeaving
-	leave     context.CancelFunc
-}
+// The table is filled in here because the batch route refers back to it.
+func init() {
+	routes = []*route{
+		ordinary("POST /spaces/{id}/visits?include", parseVisit, renderVisit).withBody(maxBody),
+		ordinary("GET /spaces/{id}/visitors?limit&cursor&since&include&tz", parseVisitors, renderVisitors),
+		ordinary("GET /spaces/{id}/stats?tz&fields", parseStats, renderStats),
+		ordinary("GET /spaces/{id}/visitors/{visitor}", parseLookup, renderLookup),
+		ordinary("GET /spaces/{id}/counts?from&to&step&tz&include", parseCounts, renderCounts),
+		ordinary("GET /spaces/{id}/blocks?limit&cursor", parseBlocks, renderBlocks),
+		ordinary("GET /spaces?visited_since&unread&limit&cursor", parseDigest, renderDigest),
+		ordinary("GET /visitors/{id}/spaces?limit&cursor", parseSpacesVisited, renderSpacesVisited),
+		ordinary("GET /visitors/{id}", parseProfile, renderProfile),
+		ordinary("POST /visits", parseVisits, renderVisits).withBody(maxBatchBody),
 
-// New makes a Server for a node.
-func New(config Config) *Server {
-	s := &Server{
-		Config: config, router: chi.NewRouter(), endpoints: map[[2]string]*endpoint{},
-		gate: newGate(config.Keys), metrics: newMetrics(config.Node), started: time.Now(),
-	}
-	s.staying, s.leave = context.WithCancel(context.Background())
+		ordinary("PUT /spaces/{id}/seen", parseSeen, renderDone).withBody(maxBody),
+		ordinary("PATCH /visitors/{id}", parseProfileChange, renderDone).withBody(maxBody),
+		ordinary("DELETE /spaces/{id}/visitors/{visitor}", parseRemoval, renderDone),
+		ordinary("PUT /spaces/{id}/blocks/{visitor}", parseBlock, renderDone),
+		ordinary("DELETE /spaces/{id}/blocks/{visitor}", parseUnblock, renderDone),
+		ordinary("DELETE /visitors/{id}", parseVisitorErasure, renderDone),
+		ordinary("DELETE /spaces/{id}", parseSpaceErasure, renderDone),
 
-	s.route("POST", "/spaces/{id}/visits", mayRecord, s.recordVisit)
-	s.route("POST", "/visits", mayRecord, s.recordBatch)
+		unbatched("POST /batch", serveBatch).withBody(maxBatchBody),
+		unbatched("GET /spaces/{id}/events", serveEvents),
+		unbatched("GET /visitors/{id}/export", serveExport),
 
-	s.route("GET", "/spaces/{id}/visitors", mayRead, s.listVisitors, "limit", "cursor", "since", "include", "tz")
-	s.route("GET", "/spaces/{id}/stats", mayRead, s.showStats, "tz")
-	s.route("GET", "/spaces/{id}/counts", mayRead, s.showCounts, "from", "to", "step", "tz")
-	s.route("GET", "/spaces/{id}/blocks", mayRead, s.listBlocks, "limit", "cursor")
-	s.route("GET", "/spaces/{id}/events", mayRead, s.streamEvents)
-	s.route("GET", "/visitors/{id}/spaces", mayRead, s.listSpacesVisited, "limit", "cursor")
-	s.route("GET", "/visitors/{id}/export", mayRead, s.exportPerson)
-
-	s.route("PUT", "/spaces/{id}/seen", mayChange, s.markSeen)
-	s.route("DELETE", "/spaces/{id}/visitors/{visitor}", mayChange, changeEntry(s.Node.Remove))
-	s.route("PUT", "/spaces/{id}/blocks/{visitor}", mayChange, changeEntry(s.Node.Block))
-	s.route("DELETE", "/spaces/{id}/blocks/{visitor}", mayChange, changeEntry(s.Node.Unblock))
-	s.route("DELETE", "/visitors/{id}", mayChange, s.eraseVisitor)
-	s.route("DELETE", "/spaces/{id}", mayChange, s.eraseSpace)
-
-	s.operatingRoute("/healthz", needsNoKey, showAlive)
-	s.operatingRoute("/readyz", needsNoKey, s.showReady)
-	s.operatingRoute("/status", mayRead, s.showStatus)
-	s.operatingRoute("/metrics", mayRead, serveWith(s.Metrics()))
-	s.operatingRoute("/openapi.json", needsNoKey, showOpenAPI)
-	s.operatingRoute("/widget.js", needsNoKey, serveWith(http.HandlerFunc(widget.Serve)))
-	s.operatingRoute("/", needsNoKey, showConsole)
-	s.operatingRoute("/console/{file}", needsNoKey, showConsole)
-
-	s.unknown = &endpoint{pattern: "unknown", unbounded: true, run: s.refuseUnknown, observe: s.metrics.observer("", "unknown")}
-	return s
-}
-
-// route adds a route that takes the named query parameters and no others.
-func (s *Server) route(method, pattern string, needs permission, run func(*exchange) error, parameters ...string) {
-	s.add(&endpoint{method: method, pattern: pattern, needs: needs, run: run, parameters: parameters})
-}
-
-// operatingRoute adds a page that is answered even under overload, and ignores any query.
-func (s *Server) operatingRoute(pattern string, needs permission, run func(*exchange) error) {
-	for _, method := range []string{"GET", "HEAD"} {
-		s.add(&endpoint{method: method, pattern: pattern, needs: needs, run: run, unbounded: true})
+		operating("/healthz", anyone, serveAlive),
+		operating("/readyz", anyone, serveReady),
+		operating("/status", authenticated, serveStatus),
+		operating("/metrics", authenticated, serveMetrics),
+		operating("/widget.js", anyone, serveWidget),
+		operating("/openapi.json", keyOptional, serveOpenAPI),
+		operating("/", keyOptional, serveConsole),
+		operating("/console/{file}", keyOptional, serveConsole),
 	}
 }
 
-func (s *Server) add(e *endpoint) {
-	e.observe = s.metrics.observer(e.method, e.pattern)
-	s.router.Method(e.method, e.pattern, s)
-	s.endpoints[[2]string{e.method, e.pattern}] = e
-}
+var unknownRoute = &route{pattern: "unknown", audience: keyOptional, operating: true, serve: serveUnknown}
 
-// find has chi match the path as it was sent. chi's own ServeHTTP would copy each request to hand over its parameters.
-func (s *Server) find(x *exchange) *endpoint {
-	x.route.Reset()
-	pattern := s.router.Find(&x.route, x.r.Method, sentPath(x.r.URL))
-	return cmp.Or(s.endpoints[[2]string{x.r.Method, pattern}], s.unknown)
-}
-
-// sentPath is not EscapedPath, which turns a %2F into a / if the path also holds a byte that should have been escaped.
-func sentPath(u *url.URL) string {
-	if u.RawPath != "" {
-		return u.RawPath
-	}
-	return u.EscapedPath()
-}
-
-// BeginLeaving fails readiness, ends the event streams and asks clients to reconnect elsewhere. Requests are still served.
-func (s *Server) BeginLeaving() { s.leave() }
-
-func (s *Server) isLeaving() bool { return s.staying.Err() != nil }
-
-func serveWith(handler http.Handler) func(*exchange) error {
-	return func(x *exchange) error {
-		handler.ServeHTTP(x.w, x.r)
-		return nil
+// newRoute reads a description such as "GET /spaces/{id}/blocks?limit&cursor".
+func newRoute(description string) *route {
+	method, target, _ := strings.Cut(description, " ")
+	pattern, query, _ := strings.Cut(target, "?")
+	return &route{
+		method: method, pattern: pattern, segments: strings.Split(pattern, "/"),
+		parameters: strings.FieldsFunc(query, func(r rune) bool { return r == '&' }),
 	}
 }
 
-func refuseRoute(*exchange) error {
-	return visit.Errorf(visit.NotFound, "there is no such route; /openapi.json lists them, and a / in an id is written %%2F")
+func ordinary(description string, parse func(*request) error, render func(*request) (int, error)) *route {
+	r := newRoute(description)
+	r.parse, r.render, r.serve = parse, render, serveAlone
+	return r
 }
 
-func (s *Server) refuseUnknown(x *exchange) error {
-	for _, method := range []string{"GET", "HEAD", "POST", "PUT", "DELETE"} {
-		if s.router.Match(chi.NewRouteContext(), method, sentPath(x.r.URL)) {
-			x.w.Header().Add("Allow", method)
+func unbatched(description string, serve func(*call, *route) error) *route {
+	r := newRoute(description)
+	r.serve = serve
+	return r
+}
+
+func operating(pattern string, audience audience, serve func(*call, *route) error) *route {
+	r := unbatched("GET "+pattern, serve)
+	r.audience, r.operating = audience, true
+	return r
+}
+
+func (r *route) withBody(limit int) *route {
+	r.maxBody = limit
+	return r
+}
+
+// pathSegments is a path split at its slashes. It has room for one more than any pattern has.
+type pathSegments struct {
+	parts [6]string
+	count int
+}
+
+func splitPath(path string) (p pathSegments) {
+	for more := true; more && p.count < len(p.parts); p.count++ {
+		p.parts[p.count], path, more = strings.Cut(path, "/")
+	}
+	return p
+}
+
+// matches agrees with chi, for paths that come inside a batch: a placeholder may be empty, unless it ends the path.
+func (r *route) matches(path *pathSegments) bool {
+	if len(r.segments) != path.count {
+		return false
+	}
+	for i, segment := range r.segments {
+		isPlaceholder := segment != "" && segment[0] == '{'
+		if part := path.parts[i]; !isPlaceholder && part != segment || isPlaceholder && part == "" && i == path.count-1 {
+			return false
 		}
 	}
-	if x.w.Header().Get("Allow") == "" {
-		return refuseRoute(x)
+	return true
+}
+
+func (r *route) takes(method string) bool {
+	return method == r.method || r.operating && method == http.MethodHead
+}
+
+// findRoute returns nil if no route takes this method and path.
+func findRoute(method string, path *pathSegments) *route {
+	for _, route := range routes {
+		if route.takes(method) && route.matches(path) {
+			return route
+		}
 	}
-	return visit.Errorf(visit.MethodNotAllowed, "this route does not take %.20s; the Allow header lists what it does take", x.r.Method)
+	return nil
+}
+
+var errNoRoute = visit.Errorf(visit.NotFound, "there is no such route; /openapi.json lists them, and a / in an id is written %%2F")
+
+// explainNoRoute returns a 404, or a 405 with the methods that the path does take.
+func explainNoRoute(method string, path *pathSegments) (allowed []string, err error) {
+	for _, other := range []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"} {
+		if findRoute(other, path) != nil {
+			allowed = append(allowed, other)
+		}
+	}
+	if allowed == nil {
+		return nil, errNoRoute
+	}
+	return allowed, visit.Errorf(visit.MethodNotAllowed, "this route does not take %.20s; it takes %s", method, strings.Join(allowed, ", "))
+}
+
+func serveUnknown(c *call, _ *route) (err error) {
+	path := splitPath(c.routedPath())
+	c.w.Header()["Allow"], err = explainNoRoute(c.r.Method, &path)
+	return err
 }

@@ -3,120 +3,84 @@ package api
 import (
 	"cmp"
 	"net/http"
+	"strconv"
 	"time"
 
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
-const maxBuckets = 2000
+// The bits follow the order of statsFields.
+const (
+	statsTotal wordSet = 1 << iota
+	statsAnonymous
+	statsUnique
+	statsToday
+	statsUnread
+	statsSeenAt
+	statsWindow
 
-var steps = map[string]time.Duration{"minute": time.Minute, "hour": time.Hour, "day": visit.Day}
+	allStats = statsWindow<<1 - 1
+)
 
-type statsAnswer struct {
-	Total     int64  `json:"total_visits"`
-	Anonymous int64  `json:"anonymous_visits"`
-	Unique    int64  `json:"unique_visitors"`
-	Today     int64  `json:"visits_today"`
-	Unread    int    `json:"unread"`
-	SeenAt    *int64 `json:"seen_at"` // null until the owner has looked
-	Window    struct {
-		Seconds   float64 `json:"seconds"`
-		Visits    int     `json:"visits"`
-		Limit     int     `json:"limit"`
-		Remaining *int    `json:"remaining"` // null when there is no limit
-	} `json:"window"`
+var statsFields = []string{"total_visits", "anonymous_visits", "unique_visitors", "visits_today", "unread", "seen_at", "window"}
+
+func parseStats(r *request) error {
+	zone, zoneErr := findZone(r.parameter("tz"))
+	fields, fieldsErr := r.wordsParameter("fields", statsFields)
+	r.fields = cmp.Or(fields, allStats)
+	r.add(statsCommand(r.id, r.fields, cmp.Or(zone, utc), r.now))
+	return cmp.Or(zoneErr, fieldsErr)
 }
 
-func (s *Server) showStats(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
-		return err
+// statsCommand asks for the costlier figures only if they are among the fields.
+func statsCommand(space string, fields wordSet, zone *zone, now visit.Time) *command.GetStats {
+	stats := &command.GetStats{Space: space, WithUnique: fields.has(statsUnique)}
+	if fields.has(statsToday) {
+		today := zone.dayOf(now)
+		stats.Today, stats.Tomorrow = int64(today.start), int64(today.end)
 	}
-	zone, err := x.zone()
-	if err != nil {
-		return err
-	}
-	stats, err := s.stats(space, zone)
-	if err != nil {
-		return err
-	}
-	return x.sendValue(http.StatusOK, stats)
+	return stats
 }
 
-func (s *Server) stats(space string, zone *time.Location) (*statsAnswer, error) {
-	now := s.Node.Now()
-	today, _ := visit.Calendar{Step: visit.Day, Zone: zone}.Edges(now, now+1, 1)
-	stats, err := s.Node.Stats(space, today)
-	a := &statsAnswer{Total: stats.Total, Anonymous: stats.Anonymous, Unique: stats.Unique, Today: stats.Today, Unread: stats.Unread}
-	if stats.SeenAt != 0 {
-		a.SeenAt = new(stats.SeenAt.Millis())
+func renderStats(r *request) (int, error) {
+	stats, err := result[command.Stats](r, 0)
+	if err != nil {
+		return 0, err
 	}
-	a.Window.Seconds, a.Window.Visits, a.Window.Limit = stats.Allowance.Window.Seconds(), stats.Allowance.Used, stats.Allowance.Limit
-	if a.Window.Limit != 0 {
-		a.Window.Remaining = new(stats.Allowance.Remaining())
-	}
-	return a, err
+	r.appendStats(stats, r.fields)
+	return http.StatusOK, nil
 }
 
-func (s *Server) showCounts(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
-		return err
+// appendStats starts every field with a comma, and then turns the first into the opening brace.
+func (e *encoder) appendStats(stats *command.Stats, fields wordSet) {
+	start := len(e.out)
+	if fields.has(statsTotal) {
+		e.number(`,"total_visits":`, stats.Total)
 	}
-	edges, err := x.edges(s.Node.Now())
-	if err != nil {
-		return err
+	if fields.has(statsAnonymous) {
+		e.number(`,"anonymous_visits":`, stats.Anonymous)
 	}
-	counts, err := s.Node.Counts(space, edges)
-	if err != nil {
-		return err
+	if fields.has(statsUnique) {
+		e.number(`,"unique_visitors":`, stats.Unique)
 	}
-	var total int64
-	for _, visits := range counts {
-		total += visits
+	if fields.has(statsToday) {
+		e.number(`,"visits_today":`, stats.Today)
 	}
-	x.appendNumber(`{"total":`, total)
-	x.out = append(x.out, `,"buckets":[`...)
-	for i, visits := range counts {
-		x.appendBucket(edges[i], visits)
+	if fields.has(statsUnread) {
+		e.number(`,"unread":`, int64(stats.Unread))
 	}
-	x.closeList()
-	x.out = append(x.out, '}')
-	return x.send(http.StatusOK)
-}
-
-// edges reads from, to, step and tz.
-func (x *exchange) edges(now visit.Time) ([]visit.Time, error) {
-	zone, err := x.zone()
-	if err != nil {
-		return nil, err
+	if fields.has(statsSeenAt) {
+		e.numberOrNull(`,"seen_at":`, visit.Time(stats.SeenAt).Millis(), stats.SeenAt != 0)
 	}
-	step, ok := steps[cmp.Or(x.parameter("step"), "day")]
-	if !ok {
-		return nil, visit.Invalidf("step must be minute, hour or day")
+	if fields.has(statsWindow) {
+		e.raw(`,"window":{"seconds":`)
+		e.out = strconv.AppendFloat(e.out, time.Duration(stats.Window).Seconds(), 'f', -1, 64)
+		e.number(`,"visits":`, stats.Used)
+		e.number(`,"limit":`, stats.Limit)
+		e.numberOrNull(`,"remaining":`, max(stats.Limit-stats.Used, 0), stats.Limit != 0)
+		e.raw("}")
 	}
-	to, err := x.timeParameter("to", now+1)
-	if err != nil {
-		return nil, err
-	}
-	// Widening makes these 30 days, or, where that would be too many buckets, 60 minutes.
-	start := visit.TimeOf((to - 1).Std().In(zone).AddDate(0, 0, -29))
-	switch step {
-	case time.Hour:
-		start = (to - 1).Add(time.Hour - 30*visit.Day)
-	case time.Minute:
-		start = (to - 1).Add(time.Minute - time.Hour)
-	}
-	from, err := x.timeParameter("from", start)
-	if err != nil {
-		return nil, err
-	}
-	if from >= to {
-		return nil, visit.Invalidf("from must be before to, which is now unless given")
-	}
-	edges, ok := visit.Calendar{Step: step, Zone: zone}.Edges(from, to, maxBuckets)
-	if !ok {
-		return nil, visit.Invalidf("from and to span more than %d buckets; narrow the range or use a longer step", maxBuckets)
-	}
-	return edges, nil
+	e.out[start] = '{'
+	e.raw("}")
 }

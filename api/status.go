@@ -3,7 +3,10 @@ package api
 import (
 	"net/http"
 
+	"github.com/go-json-experiment/json"
+
 	"footprints/actors"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
@@ -34,6 +37,7 @@ type statusAnswer struct {
 		Unclean []memberAnswer `json:"unclean_journals"`
 		Unowned int            `json:"unowned_partitions"`
 	} `json:"cluster"`
+	Access []string `json:"access"`
 }
 
 type memberAnswer struct {
@@ -45,23 +49,55 @@ type memberAnswer struct {
 	Partitions []int  `json:"partitions"`
 }
 
-func showAlive(x *exchange) error {
-	x.out = append(x.out, `{"status":"ok"}`...)
-	return x.send(http.StatusOK)
+// rights pairs each word of a status's access with a command that stands for it.
+var rights = []struct {
+	word    string
+	example command.Command
+}{
+	{"read", &command.ListSpaces{}},
+	{"record", &command.RecordVisit{}},
+	{"change", &command.UpdateMember{}},
+	{"export", &command.ExportSpaces{}},
+	{"erase", &command.EraseVisitor{}},
+	{"backfill", &command.RecordVisit{Backfill: true}},
 }
 
-func (s *Server) showReady(x *exchange) error {
+// authorizeOperator guards the reports on the node, which are no commands. They are for whoever may read across all spaces.
+func (c *call) authorizeOperator() error { return c.authorize(&command.ListSpaces{}) }
+
+func serveAlive(c *call, _ *route) error {
+	c.raw(`{"status":"ok"}`)
+	return c.send(http.StatusOK)
+}
+
+func serveReady(c *call, route *route) error {
 	switch {
-	case s.isLeaving():
-		return visit.Errorf(visit.Unavailable, "the node is shutting down")
-	case !s.Node.Ready():
+	case c.server.isLeaving():
+		return errLeaving
+	case !c.server.Service.Ready():
 		return visit.Errorf(visit.Unavailable, "the node cannot renew its leases")
 	}
-	return showAlive(x)
+	return serveAlive(c, route)
 }
 
-func (s *Server) showStatus(x *exchange) error {
-	status := s.Node.Status()
+func serveStatus(c *call, _ *route) (err error) {
+	if err := c.authorizeOperator(); err != nil {
+		return err
+	}
+	answer := c.server.describeNode()
+	for _, right := range rights {
+		if c.authorize(right.example) == nil {
+			answer.Access = append(answer.Access, right.word)
+		}
+	}
+	if c.out, err = json.Marshal(answer); err != nil {
+		return err
+	}
+	return c.send(http.StatusOK)
+}
+
+func (s *Server) describeNode() *statusAnswer {
+	status := s.Service.Status()
 	var a statusAnswer
 	a.Node.ID, a.Node.Version, a.Node.Ready = status.Journal, s.Version, status.Ready && !s.isLeaving()
 	a.Database.Up = status.PostgresUp
@@ -73,7 +109,7 @@ func (s *Server) showStatus(x *exchange) error {
 	a.Journal.Bytes, a.Journal.MaxBytes, a.Journal.Oldest, a.Journal.Failing = backlog.Bytes, backlog.MaxBytes, backlog.Age.Seconds(), backlog.Failing
 	a.Cluster.Enabled, a.Cluster.Unowned = status.Clustered, status.Unowned
 	a.Cluster.Members, a.Cluster.Unclean = describeMembers(status.Members), describeMembers(status.Unclean)
-	return x.sendValue(http.StatusOK, &a)
+	return &a
 }
 
 func describeMembers(members []actors.Member) []memberAnswer {

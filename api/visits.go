@@ -5,176 +5,190 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
-const (
-	maxBatch = 1000
-	// itemBytes is what an item of a batch counts for, beyond its text.
-	itemBytes = 320
-)
+const includeUnread wordSet = 1
 
 var (
-	itemFields  = []string{"space_id", "visitor_id", "visitor_name", "visited_at", "anonymous", "visit_id"}
-	visitFields = itemFields[1:]
-	batchFields = []string{"visits", "backfill"}
+	visitExtras = []string{"unread"}
+
+	itemFields   = []string{"space_id", "visitor_id", "visitor_name", "visited_at", "anonymous", "visit_id", "source"}
+	visitFields  = itemFields[1:]
+	visitsFields = []string{"visits", "backfill"}
+
+	errTokenField = visit.Errorf(visit.Forbidden, "a token records visits as its own member, and may give only source and anonymous")
 )
 
-func (s *Server) recordVisit(x *exchange) error {
-	space, err := x.spaceID()
-	if err != nil {
+func parseVisit(r *request) (err error) {
+	v := &command.RecordVisit{Space: r.id, Visitor: r.caller.Member}
+	r.add(v)
+	if r.include, err = r.wordsParameter("include", visitExtras); err != nil {
 		return err
 	}
-	if err := x.readBody(maxBody); err != nil {
-		return err
+	v.WithUnread = r.include.has(includeUnread)
+	if r.hasToken() && r.body.isEmpty() {
+		return nil
 	}
-	x.visits = append(x.visits, visit.Visit{Space: space})
-	if err := x.reader.finish(s.readVisit(&x.reader, "the body", visitFields, &x.visits[0])); err != nil {
-		return err
-	}
-	x.results = append(x.results[:0], visit.Result{})
-	s.Node.Record(x.visits, x.results, false)
-	s.metrics.countVisits(x.results)
-
-	result := &x.results[0]
-	switch {
-	case result.Outcome == visit.Failed:
-		return result.Err
-	case result.Limited():
-		setAllowance(x.w.Header(), result.Allowance)
-		return x.refuse(&problem{
-			Code: visit.RateLimited, Scope: scopeOf(result), RetryAfter: wholeSeconds(result.RetryAfter),
-			Detail: "the " + scopeOf(result) + " limit allows no more visits for now",
-		})
-	case result.Outcome == visit.Recorded:
-		setAllowance(x.w.Header(), result.Allowance)
-		x.status = http.StatusCreated
-	}
-	x.appendResult(result)
-	return x.send(x.status)
+	return r.readObject(visitFields, func(field string) error {
+		if r.hasToken() && field != "source" && field != "anonymous" {
+			r.reader.value()
+			return errTokenField
+		}
+		return r.readVisitField(field, v)
+	})
 }
 
-func (s *Server) recordBatch(x *exchange) error {
-	if err := x.readBody(maxBatchBody); err != nil {
-		return err
+func (r *request) readVisitField(field string, v *command.RecordVisit) (err error) {
+	b := &r.reader
+	switch field {
+	case "space_id":
+		v.Space, err = b.id(field)
+	case "visitor_id":
+		v.Visitor, err = b.id(field)
+	case "visitor_name":
+		v.Name, err = b.string(field)
+	case "source":
+		v.Source, err = b.string(field)
+	case "anonymous":
+		v.Anonymous, err = b.boolean(field)
+	case "visited_at":
+		at, err := b.time(field)
+		v.At = int64(at)
+		return cmp.Or(err, visit.CheckVisitTime(field, at, r.now))
+	case "visit_id":
+		key, err := b.id(field)
+		v.IdempotencyKey = int64(visit.KeyOfVisit(key))
+		return cmp.Or(err, visit.CheckID(field, key))
 	}
-	backfill, err := s.readBatch(x)
-	if err != nil {
-		return err
-	}
-	if backfill && x.granted != mayDoAll {
-		return visit.Errorf(visit.Forbidden, "backfill needs a full key")
-	}
-	if err := x.charge(itemBytes * len(x.visits)); err != nil {
-		return err
-	}
-	s.Node.Record(x.visits, x.results, backfill)
-	s.metrics.countVisits(x.results)
-
-	x.out = append(x.out, `{"results":[`...)
-	for i := range x.results {
-		x.appendResult(&x.results[i])
-		x.out = append(x.out, ',')
-	}
-	x.closeList()
-	x.out = append(x.out, '}')
-	return x.send(http.StatusOK)
+	return err
 }
 
-// readBatch fills in x.visits, and x.results for those that are invalid.
-func (s *Server) readBatch(x *exchange) (backfill bool, err error) {
-	b := &x.reader
-	x.results = x.results[:0]
-	hasVisits := false
-	err = b.object("the body", batchFields, func(field string) (err error) {
+func renderVisit(r *request) (int, error) {
+	outcome, err := result[command.VisitResult](r, 0)
+	r.server.metrics.countVisit(outcome, err)
+	if r.hasToken() {
+		return r.concealOutcome(err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if scope := outcome.LimitScope(); scope != "" {
+		r.quota = outcome
+		return 0, &limitError{scope, time.Duration(outcome.RetryAfter)}
+	}
+	status := http.StatusOK
+	if outcome.Outcome == command.Outcome_RECORDED {
+		status, r.quota = http.StatusCreated, outcome
+	}
+	r.appendOutcome(outcome)
+	if r.include.has(includeUnread) {
+		r.number(`,"unread":`, int64(outcome.Unread))
+		r.boolean(`,"notify":`, outcome.Notify)
+	}
+	r.raw("}")
+	return status, nil
+}
+
+// concealOutcome answers a browser, which may learn only that its own request was wrong. Even a 503 would
+// tell it something, since a blocked visit writes nothing and so succeeds while others fail.
+func (r *request) concealOutcome(err error) (int, error) {
+	if err != nil {
+		if code := r.server.problemFor(r.route, err).code; code == visit.Invalid || code == visit.Forbidden {
+			return 0, err
+		}
+	}
+	return http.StatusNoContent, nil
+}
+
+// appendOutcome leaves the object open.
+func (e *encoder) appendOutcome(outcome *command.VisitResult) {
+	if outcome.Outcome == command.Outcome_RECORDED {
+		e.time(`{"recorded":true,"visited_at":`, outcome.At)
+		return
+	}
+	e.text(`{"recorded":false,"reason":`, outcome.Reason())
+	if scope := outcome.LimitScope(); scope != "" {
+		e.text(`,"scope":`, scope)
+		e.number(`,"retry_after":`, wholeSeconds(time.Duration(outcome.RetryAfter)))
+	}
+}
+
+// parseVisits refuses a caller for the list as a whole. That also keeps out tokens, which must not see outcomes.
+func parseVisits(r *request) error {
+	if err := r.authorize(&command.RecordVisit{}); err != nil {
+		return err
+	}
+	first := len(r.commands)
+	var backfill, found bool
+	err := r.readObject(visitsFields, func(field string) (err error) {
 		if field == "backfill" {
-			backfill, err = b.boolean(field)
+			backfill, err = r.reader.boolean(field)
 			return err
 		}
-		hasVisits = b.enter('[')
-		for hasVisits && b.more(']') {
-			if len(x.visits) == maxBatch {
-				b.broken = errBatchTooLong
-				break
-			}
-			x.visits, x.results = append(x.visits, visit.Visit{}), append(x.results, visit.Result{})
-			if err := s.readVisit(b, "a visit", itemFields, &x.visits[len(x.visits)-1]); err != nil {
-				x.results[len(x.results)-1] = visit.Failure(err)
-			}
-		}
+		found = r.reader.array(field, r.readVisitItem)
 		return nil
 	})
-	if err == nil && !hasVisits {
-		err = visit.Invalidf("visits is required, and must be an array")
-	}
-	return backfill, b.finish(err)
-}
-
-var errBatchTooLong = visit.Invalidf("visits has more than %d items; send them in several batches", maxBatch)
-
-func (s *Server) readVisit(b *bodyReader, what string, fields []string, v *visit.Visit) error {
-	err := b.object(what, fields, func(field string) (err error) {
-		switch field {
-		case "space_id":
-			v.Space, err = b.id(field)
-		case "visitor_id":
-			v.Visitor, err = b.id(field)
-		case "visitor_name":
-			v.Name, err = unquote(field, b.value())
-		case "anonymous":
-			v.Anonymous, err = b.boolean(field)
-		case "visited_at":
-			if v.At, err = b.time(field); err == nil {
-				err = visit.CheckVisitTime(field, v.At, s.Node.Now())
-			}
-		case "visit_id":
-			key, err := b.id(field)
-			v.Idempotency = visit.KeyOfVisit(key)
-			return cmp.Or(err, visit.CheckID(field, key))
-		}
-		return err
-	})
-	if err == nil && (v.Visitor != "" || !v.Anonymous) {
-		err = visit.CheckID("visitor_id", v.Visitor)
-	}
-	return cmp.Or(err, visit.CheckID("space_id", v.Space), visit.CheckName("visitor_name", v.Name))
-}
-
-func (x *exchange) appendResult(r *visit.Result) {
-	if r.Outcome == visit.Recorded {
-		x.appendNumber(`{"recorded":true,"visited_at":`, r.At.Millis())
-	} else {
-		x.appendText(`{"recorded":false,"reason":`, r.Reason())
-	}
 	switch {
-	case r.Limited():
-		x.appendText(`,"scope":`, scopeOf(r))
-		x.appendNumber(`,"retry_after":`, wholeSeconds(r.RetryAfter))
-	case r.Outcome == visit.Failed:
-		x.appendText(`,"detail":`, r.Err.Detail)
+	case err != nil:
+		return err
+	case !found:
+		return visit.Invalidf("visits is required, and must be an array")
 	}
-	x.out = append(x.out, '}')
+	r.rows += len(r.itemErrors)
+	for _, v := range r.commands[first:] {
+		v.(*command.RecordVisit).Backfill = backfill
+	}
+	return r.authorize(&command.RecordVisit{Backfill: backfill})
 }
 
-func scopeOf(r *visit.Result) string {
-	if r.Outcome == visit.VisitorLimited {
-		return "visitor"
+func (r *request) readVisitItem() {
+	v := new(command.RecordVisit)
+	err := r.reader.object("a visit", itemFields, func(field string) error { return r.readVisitField(field, v) })
+	if err == nil {
+		r.add(v)
 	}
-	return "space"
+	r.itemErrors = append(r.itemErrors, err)
 }
 
-// setAllowance writes the fields of the IETF RateLimit draft. Both share one allocation for their text.
-func setAllowance(header http.Header, a visit.Allowance) {
-	if a.Limit == 0 {
+func renderVisits(r *request) (int, error) {
+	r.raw(`{"results":[`)
+	next := 0
+	for _, err := range r.itemErrors {
+		var outcome *command.VisitResult
+		if err == nil {
+			outcome, err = result[command.VisitResult](r, next)
+			next++
+		}
+		r.server.metrics.countVisit(outcome, err)
+		if err == nil {
+			r.appendOutcome(outcome)
+		} else {
+			failure := visit.AsError(err)
+			r.text(`{"recorded":false,"reason":`, string(failure.Code))
+			r.text(`,"detail":`, failure.Detail)
+		}
+		r.raw("},")
+	}
+	r.closeList()
+	r.raw("}")
+	return http.StatusOK, nil
+}
+
+// setRateLimit writes the fields of the IETF RateLimit draft. Both share one allocation for their text.
+func setRateLimit(header http.Header, quota *command.VisitResult) {
+	if quota.Limit == 0 {
 		return
 	}
 	b := make([]byte, 0, 96)
-	b = strconv.AppendInt(append(b, `"space";q=`...), int64(a.Limit), 10)
-	b = strconv.AppendInt(append(b, `;w=`...), wholeSeconds(a.Window), 10)
+	b = strconv.AppendInt(append(b, `"space";q=`...), quota.Limit, 10)
+	b = strconv.AppendInt(append(b, `;w=`...), wholeSeconds(time.Duration(quota.Window)), 10)
 	split := len(b)
-	b = strconv.AppendInt(append(b, `"space";r=`...), int64(a.Remaining()), 10)
-	b = strconv.AppendInt(append(b, `;t=`...), wholeSeconds(a.Reset), 10)
+	b = strconv.AppendInt(append(b, `"space";r=`...), max(quota.Limit-quota.Used, 0), 10)
+	b = strconv.AppendInt(append(b, `;t=`...), wholeSeconds(time.Duration(quota.ResetAfter)), 10)
 	text := string(b)
 	values := []string{text[:split], text[split:]}
 	header["RateLimit-Policy"], header["RateLimit"] = slices.Clip(values[:1]), values[1:]

@@ -1,8 +1,10 @@
 package api_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http/httptest"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -69,7 +71,7 @@ func TestIDsAndNamesComeBackExactly(t *testing.T) {
 		s.Visit("host", id)
 	}
 	for _, query := range []string{"", "include=visit_count"} {
-		must(t, s.handler.Node.Flush())
+		must(t, s.flush())
 		for i, e := range s.Visitors("host", query) {
 			id := ids[len(ids)-1-i]
 			if own := s.Visitors(id, query); e.ID != id || len(own) != 1 || own[0].Name != id {
@@ -108,6 +110,8 @@ var badVisits = map[string]string{
 	`{"visitor_id": "a", "visitor_name": 5}`: "visitor_name must be a string",
 
 	`{"visitor_id": "a", "visitor_name": "x\ny"}`:                             "visitor_name contains the control character",
+	`{"visitor_id": "a", "visited_at": 20270104}`:                             "visited_at is before 1990",
+	`{"visitor_id": "a", "source": "` + strings.Repeat("x", 33) + `"}`:        "source is 33 bytes",
 	`{"visitor_id": "a", "visited_at": 1772971501}`:                           "visited_at is more than 5 minutes",
 	`{"visitor_id": "` + strings.Repeat("x", 129) + `"}`:                      "visitor_id is 129 bytes",
 	`{"visitor_id": "a", "visitor_name": "` + strings.Repeat("é", 129) + `"}`: "visitor_name is 258 bytes",
@@ -140,8 +144,8 @@ func TestBadVisitsAreRefusedByName(t *testing.T) {
 		expectProblem(s.Client, 400, visit.Invalid, "POST", bobsVisits, body, mention)
 	}
 	expectProblem(s.Client, 413, visit.TooLarge, "POST", bobsVisits, `{"visitor_id":"a"}`+strings.Repeat(" ", 16<<10), "16 KiB")
-	expectProblem(s.Client, 400, visit.Invalid, "POST", "/spaces/%00/visits", `{"visitor_id":"a"}`, "space id")
-	expectProblem(s.Client, 400, visit.Invalid, "POST", "/spaces/%ff/visits", `{"visitor_id":"a"}`, "space id")
+	expectProblem(s.Client, 400, visit.Invalid, "POST", "/spaces/%00/visits", `{"visitor_id":"a"}`, "space_id")
+	expectProblem(s.Client, 400, visit.Invalid, "POST", "/spaces/%ff/visits", `{"visitor_id":"a"}`, "space_id")
 	expectProblem(s.Client, 400, visit.Invalid, "POST", bobsVisits+"?anonymous=true", `{"visitor_id":"a"}`, "anonymous")
 	if bob, eve := s.Stats("bob").Total, s.Stats("eve").Total; bob != 0 || eve != 2*int64(len(badVisits)) {
 		t.Errorf("%d bad visits and %d good ones were counted", bob, eve)
@@ -181,15 +185,20 @@ func FuzzBodies(f *testing.F) {
 	}
 	f.Add("a/b", `{"visits":[{"space_id":1,"visitor_id":"é","visitor_name":"\\N","visited_at":1e-6,"visit_id":"k"}],"backfill":true}`)
 	f.Add("bob", `{"until":"2026-03-08T00:00:00Z"}`)
+	f.Add("ann", `{"name":"Ann","data":{"a":"\u0000"},"state":null}`)
+	f.Add("bob", batchOf(profilePage...))
 	s := newServer(f, nil)
 	f.Fuzz(func(t *testing.T, space, body string) {
-		for _, route := range [][2]string{{"POST", apitest.Space(space) + "/visits"}, {"POST", "/visits"}, {"PUT", apitest.Space(space) + "/seen"}} {
+		for _, route := range [][2]string{
+			{"POST", apitest.Space(space) + "/visits"}, {"POST", "/visits"}, {"PUT", apitest.Space(space) + "/seen"},
+			{"PATCH", "/visitors/" + url.PathEscape(space)}, {"POST", "/batch"},
+		} {
 			answer := httptest.NewRecorder()
 			s.handler.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), route[0], "http://localhost"+route[1], strings.NewReader(body)))
-			if answer.Code >= 500 {
+			if answer.Code >= 500 || answer.Code != 204 && !json.Valid(answer.Body.Bytes()) {
 				t.Fatalf("%v: %d %s", route, answer.Code, answer.Body)
 			}
 		}
-		must(t, s.handler.Node.Flush())
+		must(t, s.flush())
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"os"
 	"runtime/debug"
 	"syscall"
@@ -11,7 +12,8 @@ import (
 // budget divides --max-memory. What is left over is the garbage collector's room to work in.
 type budget struct {
 	spaces, journal, work int64
-	connections           int
+	// These bound connections and event streams together.
+	socketBytes, sockets int64
 }
 
 // limitMemory tells the runtime of the limit, unless Go's own variables do, and shares it out.
@@ -25,15 +27,15 @@ func limitMemory(limit int64) budget {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)
 	}
-	const connectionBytes = 24 << 10
 	b := budget{
 		spaces: limit * 45 / 100, journal: min(limit/8, 1<<30), work: min(max(limit/16, 8<<20), 64<<20),
-		connections: int(min(max(limit/6/connectionBytes, 256), 100_000)),
+		socketBytes: limit / 4, sockets: math.MaxInt32,
 	}
 	// Clients must never take the descriptors that the journal and Postgres need.
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		b.connections = int(min(uint64(b.connections), files.Cur*3/4))
+		const maxReserved = 1024
+		b.sockets = int64(min(uint64(b.sockets), files.Cur-min(files.Cur/4, maxReserved)))
 	}
 	return b
 }

@@ -7,36 +7,48 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"footprints/actors"
 	"footprints/api"
 	"footprints/internal/visit"
 )
 
-const (
-	// stopTimeout bounds the handover and the last flush.
-	stopTimeout = 2 * time.Minute
-
-	metricsConnections = 32
-)
+// stopTimeout bounds the handover and the last flush.
+const stopTimeout = 2 * time.Minute
 
 // service is a serve command whose flags have been checked and whose ports are open.
 type service struct {
 	*serveCommand
-	logger *slog.Logger
-	budget budget
-	keys   api.Keys
-	peers  actors.Peers
-	ports  api.Ports
+	logger    *slog.Logger
+	budget    budget
+	keys      *keyFlags
+	origins   []string
+	tracer    trace.Tracer
+	reloaders []*reloader
+	hangups   chan os.Signal
+	peers     actors.Peers
+	ports     api.Ports
 }
 
 func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
-	s := &service{serveCommand: c, logger: logger}
+	s := &service{serveCommand: c, logger: logger, hangups: make(chan os.Signal, 1)}
+	signal.Notify(s.hangups, syscall.SIGHUP) // from the start, since by default it would kill the process
 	// All that can be refused is, before Postgres or the journal is touched.
 	if err := s.prepare(); err != nil {
 		return err
 	}
+	tracer, stopTracing, err := startTracing(ctx, logger)
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
+	s.tracer = tracer
 	return c.with(ctx, logger, true, func(db *database) error {
 		node, err := s.startNode(ctx, db)
 		if err != nil {
@@ -57,35 +69,39 @@ func (s *service) prepare() (err error) {
 	if err := s.check(); err != nil {
 		return err
 	}
-	if s.keys, err = s.serveCommand.keys(); err != nil {
+	if s.keys, err = s.loadKeys(); err != nil {
 		return err
 	}
-	secure, err := s.tlsConfig()
-	if err != nil {
+	if s.origins, err = s.corsOrigins(); err != nil {
 		return err
 	}
 	if s.peers, err = s.cluster(s.logger); err != nil {
 		return err
 	}
 	s.budget = limitMemory(int64(s.MaxMemory))
-	if s.ports.Main, err = api.Listen(s.Listen, s.budget.connections); err != nil {
+	return s.listen()
+}
+
+func (s *service) listen() (err error) {
+	if s.ports.Main, err = net.Listen("tcp", s.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	if s.MetricsListen != "" {
-		if s.ports.Metrics, err = api.Listen(s.MetricsListen, metricsConnections); err != nil {
+		if s.ports.Metrics, err = net.Listen("tcp", s.MetricsListen); err != nil {
 			return fmt.Errorf("--metrics-listen: %w", err)
 		}
 	}
 	if s.DebugListen != "" {
-		// A plain listener, so that a profile ends when its client leaves.
 		if s.ports.Debug, err = net.Listen("tcp", s.DebugListen); err != nil {
 			return fmt.Errorf("--debug-listen: %w", err)
 		}
 	}
-	if secure != nil {
-		s.ports.Main = tls.NewListener(s.ports.Main, secure)
+	if s.TLSCert == "" {
+		return nil
 	}
-	return nil
+	cert := &certificate{certFile: s.TLSCert, keyFile: s.TLSKey}
+	s.ports.Main, s.reloaders = tls.NewListener(s.ports.Main, cert.tlsConfig()), append(s.reloaders, cert.reloader())
+	return cert.load()
 }
 
 func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, error) {
@@ -111,9 +127,14 @@ func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, er
 
 // serve answers requests until a signal or a failure, and returns once those in flight are answered.
 func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
-	routes := api.New(api.Config{Node: node, Keys: s.keys, Logger: s.logger, Version: currentVersion(), MaxWorkBytes: s.budget.work})
+	routes := api.New(api.Config{
+		Service: node, Keys: s.keys.keys(), CORSOrigins: s.origins,
+		Logger: s.logger, AccessLog: s.AccessLog, Tracer: s.tracer, Version: currentVersion(),
+		MaxWorkBytes: s.budget.work, MaxSocketBytes: s.budget.socketBytes, MaxSockets: s.budget.sockets,
+	})
 	failed, shutdown := routes.Serve(s.ports, s.RequestTimeout.Duration)
 	s.greet()
+	go keepReloading(ctx, s.logger, s.hangups, append(s.reloaders, s.keys.reloaders(routes.SetKeys)...))
 
 	delay := time.Duration(0)
 	select {
@@ -135,7 +156,7 @@ func (s *service) greet() {
 	if s.TLSCert != "" {
 		scheme = "https://"
 	}
-	if s.keys.Any() {
+	if s.keys.keys().Any() {
 		authorization = ` -H "Authorization: Bearer $KEY"`
 	}
 	local := *address

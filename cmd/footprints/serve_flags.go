@@ -1,10 +1,10 @@
 package main
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -19,13 +19,20 @@ type serveCommand struct {
 	ShutdownDelay  duration `default:"0s" group:"HTTP" help:"How long to serve on, not ready, after SIGTERM."`
 	MetricsListen  string   `placeholder:"ADDRESS" group:"HTTP" help:"Also serve /metrics here, with no key."`
 	DebugListen    string   `placeholder:"ADDRESS" group:"HTTP" help:"Serve Go's profiler on this loopback address."`
+	AccessLog      bool     `group:"HTTP" help:"Log each request's route, status, time taken and X-Request-Id."`
 
 	APIKey        []string `name:"api-key" placeholder:"KEY" group:"Keys" help:"A bearer key that may do everything. Repeat it, or use commas, to rotate."`
+	AppKey        []string `placeholder:"KEY" group:"Keys" help:"A key for web servers: everything but erasure, export and backfill."`
 	ReadKey       []string `placeholder:"KEY" group:"Keys" help:"A key that may only GET."`
 	RecordKey     []string `placeholder:"KEY" group:"Keys" help:"A key that may only post visits."`
 	APIKeyFile    string   `name:"api-key-file" placeholder:"FILE" group:"Keys" help:"Read API keys from a file, one a line."`
+	AppKeyFile    string   `placeholder:"FILE" group:"Keys" help:"Read app keys from a file."`
 	ReadKeyFile   string   `placeholder:"FILE" group:"Keys" help:"Read read keys from a file."`
 	RecordKeyFile string   `placeholder:"FILE" group:"Keys" help:"Read record keys from a file."`
+
+	TokenSecret     []string `placeholder:"SECRET" group:"Browsers" help:"Accept tokens signed with this; at least 32 bytes. Repeat it, or use commas, to rotate."`
+	TokenSecretFile string   `placeholder:"FILE" group:"Browsers" help:"Read token secrets from a file, one a line."`
+	CORSOrigin      []string `name:"cors-origin" placeholder:"ORIGIN" group:"Browsers" help:"An origin whose pages may call with a token, such as https://example.com. Repeatable."`
 
 	databaseFlags
 	NoMigrate     bool     `group:"Data" help:"Refuse to start on pending migrations, instead of applying them."`
@@ -33,12 +40,14 @@ type serveCommand struct {
 	Retention     duration `placeholder:"90d" group:"Data" help:"Hide and delete entries older than this. Default: keep everything."`
 	DedupeWindow  duration `default:"10m" group:"Data" help:"How long a visit_id is remembered."`
 
-	SpaceLimit   int      `default:"6000" group:"Limits" help:"Visits that a space accepts in any window. 0 turns it off."`
-	VisitorLimit int      `default:"60" group:"Limits" help:"Visits that one visitor makes to one space in any window. 0 turns it off."`
-	LimitWindow  duration `default:"60s" group:"Limits" help:"The window of both limits."`
-	LimitBuckets int      `default:"10" group:"Limits" help:"Sub-windows in the window. A refusal lasts at most one longer than it must."`
-	IdleTimeout  duration `default:"15m" group:"Limits" help:"An idle space leaves memory after this."`
-	MaxMemory    byteSize `placeholder:"512MiB" group:"Limits" help:"Near this, the least recently used spaces leave memory. Default: from the cgroup or the machine."`
+	SpaceLimit        int      `default:"600000" group:"Limits" help:"Visits that a space accepts in any window. 0 turns it off."`
+	VisitorLimit      int      `default:"60" group:"Limits" help:"Visits that one visitor makes to one space in any window. 0 turns it off."`
+	VisitorTotalLimit int      `default:"0" group:"Limits" help:"Visits that one visitor makes to all spaces together in any window. 0 turns it off."`
+	RevisitInterval   duration `default:"0s" group:"Limits" help:"Ignore a visit this soon after the same visitor's latest one to the space. 0s turns it off."`
+	LimitWindow       duration `default:"60s" group:"Limits" help:"The window of the limits."`
+	LimitBuckets      int      `default:"10" group:"Limits" help:"Sub-windows in the window. A refusal lasts at most one longer than it must."`
+	IdleTimeout       duration `default:"15m" group:"Limits" help:"An idle space leaves memory after this."`
+	MaxMemory         byteSize `placeholder:"512MiB" group:"Limits" help:"Near this, the least recently used spaces leave memory. Default: from the cgroup or the machine."`
 
 	ClusterListen     string   `placeholder:"ADDRESS" group:"Cluster" help:"Address for the other nodes. Without it the node runs alone."`
 	ClusterAdvertise  string   `placeholder:"ADDRESS" group:"Cluster" help:"Address by which they reach this one. Default: --cluster-listen."`
@@ -48,7 +57,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) check() error {
-	const mostVisits = 1<<31 - 1
+	const maxVisits = 1<<31 - 1
 	for _, rule := range []struct {
 		broken  bool
 		message string
@@ -60,8 +69,9 @@ func (c *serveCommand) check() error {
 		{c.DedupeWindow.Duration == 0, "--dedupe-window must be above zero"},
 		{c.LimitWindow.Duration < 10*time.Millisecond || c.LimitWindow.Hours() > 366*24, "--limit-window must be from 10ms to 366d"},
 		{c.LimitBuckets < 1 || c.LimitBuckets > 1000, "--limit-buckets must be from 1 to 1000"},
-		{c.SpaceLimit < 0 || c.SpaceLimit > mostVisits, "--space-limit must be from 0 to 2147483647"},
-		{c.VisitorLimit < 0 || c.VisitorLimit > mostVisits, "--visitor-limit must be from 0 to 2147483647"},
+		{c.SpaceLimit < 0 || c.SpaceLimit > maxVisits, "--space-limit must be from 0 to 2147483647"},
+		{c.VisitorLimit < 0 || c.VisitorLimit > maxVisits, "--visitor-limit must be from 0 to 2147483647"},
+		{c.VisitorTotalLimit < 0 || c.VisitorTotalLimit > maxVisits, "--visitor-total-limit must be from 0 to 2147483647"},
 		{c.MaxMemory != 0 && c.MaxMemory < 32<<20, "--max-memory must be at least 32MiB"},
 		{(c.TLSCert == "") != (c.TLSKey == ""), "--tls-cert and --tls-key go together"},
 		{c.DebugListen != "" && !api.IsLoopback(c.DebugListen), "--debug-listen must be a loopback address, since the profiler has no key"},
@@ -76,46 +86,20 @@ func (c *serveCommand) check() error {
 	return nil
 }
 
-func (c *serveCommand) keys() (keys api.Keys, err error) {
-	flagOf := map[string]string{}
-	for _, kind := range []struct {
-		flag, file string
-		given      []string
-		into       *[]string
-	}{
-		{"api-key", c.APIKeyFile, c.APIKey, &keys.Full},
-		{"read-key", c.ReadKeyFile, c.ReadKey, &keys.Read},
-		{"record-key", c.RecordKeyFile, c.RecordKey, &keys.Record},
-	} {
-		list, err := readSecrets(kind.flag, kind.file, kind.given...)
-		if err != nil {
-			return keys, err
+// corsOrigins returns the origins as browsers write them, since they are compared as text.
+func (c *serveCommand) corsOrigins() (origins []string, err error) {
+	defaultPorts := map[string]string{"http": ":80", "https": ":443"}
+	for _, given := range c.CORSOrigin {
+		origin := strings.ToLower(strings.TrimSuffix(strings.TrimSpace(given), "/"))
+		u, err := url.Parse(origin)
+		switch {
+		case origin == "*":
+		case err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*"):
+			return nil, fmt.Errorf("--cors-origin must be a scheme and a host with no path, such as https://example.com, and not %q", given)
+		default:
+			origin = strings.TrimSuffix(origin, defaultPorts[u.Scheme])
 		}
-		for _, key := range list {
-			key = strings.TrimSpace(key)
-			if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
-				return keys, fmt.Errorf("--%s must be printable ASCII without spaces, and not empty", kind.flag)
-			}
-			if other := flagOf[key]; other != "" && other != kind.flag {
-				return keys, fmt.Errorf("--%s and --%s share a key, which would give it the rights of both", other, kind.flag)
-			}
-			flagOf[key], *kind.into = kind.flag, append(*kind.into, key)
-		}
+		origins = append(origins, origin)
 	}
-	if !keys.Any() && !api.IsLoopback(c.Listen) {
-		return keys, fmt.Errorf("--listen %s can be reached from other machines, so it needs --api-key", c.Listen)
-	}
-	return keys, nil
-}
-
-// tlsConfig is nil for plain HTTP.
-func (c *serveCommand) tlsConfig() (config *tls.Config, err error) {
-	if c.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		config = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
-	}
-	return config, nil
+	return origins, nil
 }

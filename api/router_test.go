@@ -2,5 +2,5 @@ package api
 
 import "github.com/go-chi/chi/v5"
 
-// Router lets the contract test see every route.
+// Router lets tests see every route.
 func (s *Server) Router() *chi.Mux { return s.router }

@@ -1,0 +1,192 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+
+	"footprints/actors/command"
+	"footprints/internal/visit"
+)
+
+const (
+	// These are what a call, each of its commands and each row asked for count against MaxWorkBytes.
+	callBytes    = 4 << 10
+	commandBytes = 320
+	rowBytes     = 128
+
+	// maxPooledBytes is the largest buffer that is worth keeping for the next call.
+	maxPooledBytes = 256 << 10
+	// unchunkedBytes is the longest body for which net/http works out the Content-Length itself.
+	unchunkedBytes = 2048
+)
+
+var (
+	errOverloaded = visit.Errorf(visit.Unavailable, "the server has as much work in flight as it can hold")
+
+	jsonType = []string{"application/json"}
+	noStore  = []string{"no-store"}
+)
+
+// call is one HTTP request and its response. It holds one API request, or all those of a batch,
+// and sends their commands to the Service together. Calls are pooled, so nothing may keep one.
+type call struct {
+	identity
+	encoder
+	server *Server
+	w      http.ResponseWriter
+	r      *http.Request
+	now    visit.Time
+
+	body   bytes.Buffer
+	reader bodyReader
+
+	requests []request
+	commands []command.Command
+	rows     int // and buckets and visits, asked for by all the requests
+	charged  int64
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
+	c := calls.Get().(*call)
+	c.server, c.w, c.r = s, w, r
+	return c
+}
+
+func (c *call) release() {
+	c.server.workBytes.Add(-c.charged)
+	if c.body.Cap() > maxPooledBytes || cap(c.out) > maxPooledBytes {
+		return
+	}
+	clear(c.requests)
+	clear(c.commands)
+	c.body.Reset()
+	c.requests, c.commands, c.out = c.requests[:0], c.commands[:0], c.out[:0]
+	c.identity, c.server, c.w, c.r, c.rows, c.charged = identity{}, nil, nil, nil, 0, 0
+	calls.Put(c)
+}
+
+func (c *call) serve(route *route) error {
+	if route.operating {
+		return route.serve(c, route)
+	}
+	if route.maxBody > 0 {
+		if err := c.readBody(route.maxBody); err != nil {
+			return err
+		}
+	}
+	// A call is charged only once its body has come, so that slow senders of small bodies hold nothing.
+	if err := c.charge(callBytes); err != nil {
+		return err
+	}
+	c.now = c.server.Service.Now()
+	return route.serve(c, route)
+}
+
+// charge counts memory against the bound on work in flight, until the call ends.
+func (c *call) charge(bytes int) error {
+	c.charged += int64(bytes)
+	if c.server.workBytes.Add(int64(bytes)) > c.server.MaxWorkBytes {
+		return errOverloaded
+	}
+	return nil
+}
+
+func (c *call) readBody(limit int) error {
+	for charged := 0; c.r.ContentLength <= int64(limit) && c.body.Len() <= limit; {
+		c.body.Grow(bytes.MinRead)
+		room := c.body.AvailableBuffer()
+		n, err := c.r.Body.Read(room[:cap(room)])
+		c.body.Write(room[:n])
+		done := errors.Is(err, io.EOF)
+		if err != nil && !done {
+			return visit.Invalidf("the body was cut short, or came too slowly")
+		}
+		if c.body.Len() > maxBody {
+			if err := c.charge(c.body.Len() - charged); err != nil {
+				return err
+			}
+			charged = c.body.Len()
+		}
+		if done && c.body.Len() <= limit {
+			return nil
+		}
+	}
+	return errTooLarge(limit)
+}
+
+func errTooLarge(limit int) error {
+	return visit.Errorf(visit.TooLarge, "the body is larger than this route's limit of %d KiB", limit>>10)
+}
+
+// routedPath is the path that chi matches. It is percent-encoded only if RawPath is set.
+func (c *call) routedPath() string { return cmp.Or(c.r.URL.RawPath, c.r.URL.Path) }
+
+// do sends the commands of all the requests to the Service, and hands each request its replies.
+func (c *call) do() (replies []command.Reply, err error) {
+	if err := c.charge(commandBytes*len(c.commands) + rowBytes*c.rows); err != nil || len(c.commands) == 0 {
+		return nil, err
+	}
+	// The Service gets a slice of its own, since a command that timed out may still be waiting in a mailbox.
+	replies = c.server.Service.Do(c.r.Context(), c.caller, slices.Clone(c.commands))
+	rest := replies
+	for i := range c.requests {
+		r := &c.requests[i]
+		r.replies, rest = rest[:r.commandCount], rest[r.commandCount:]
+	}
+	return replies, nil
+}
+
+// serveAlone serves an ordinary route as a whole HTTP request.
+func serveAlone(c *call, route *route) error {
+	r, err := c.wholeRequest(route)
+	if err == nil {
+		err = r.parse()
+	}
+	if err != nil {
+		return err
+	}
+	replies, err := c.do()
+	if err != nil {
+		return err
+	}
+	defer command.Release(replies)
+	status, err := route.render(r)
+	if r.quota != nil {
+		setRateLimit(c.w.Header(), r.quota)
+	}
+	if err != nil {
+		return err
+	}
+	return c.send(status)
+}
+
+// send answers with the JSON in c.out. It makes one Write, which is one system call up to net/http's buffer of 4 KiB.
+func (c *call) send(status int) error {
+	if status == http.StatusNoContent {
+		c.w.WriteHeader(status)
+		return nil
+	}
+	c.out = append(c.out, '\n')
+	header := c.w.Header()
+	if status < http.StatusBadRequest {
+		header["Content-Type"] = jsonType
+	}
+	if c.r.Method == http.MethodGet {
+		header["Cache-Control"] = noStore
+	}
+	if len(c.out) > unchunkedBytes {
+		header["Content-Length"] = []string{strconv.Itoa(len(c.out))}
+		_ = c.charge(len(c.out)) // too late to refuse this call, but a slow reader must count against later ones
+	}
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(c.out) // the client has gone, and there is nobody to tell
+	return nil
+}
