@@ -29,7 +29,7 @@ func mustImport(t *testing.T, database, text string, mentions []string, flags ..
 	}
 }
 
-func writeTemp(t *testing.T, text string) string {
+func writeTemp(t testing.TB, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "input")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
