@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -33,6 +31,7 @@ var allChecks = []check{
 	{"lookups", (*checker).lookups},
 	{"distant-stats", (*checker).distantStats},
 	{"crowd", (*checker).crowd},
+	{"callers", (*checker).callers},
 	{"journal", (*checker).journal},
 	{"changes", (*checker).changes},
 	{"erasures", (*checker).erasures},
@@ -107,19 +106,11 @@ func (c *checker) withData(ctx context.Context, spec stack.Spec, data dataset, u
 // importRows runs `footprints import` on a CSV file of n rows, which is the quickest way to a large table.
 func (c *checker) importRows(ctx context.Context, s *stack.Stack, kind, header string, n int, row func(b []byte, i int) []byte) error {
 	progress("importing %s %s", report.Count(n), kind)
-	file, err := os.Create(filepath.Join(c.Dir, "rows.csv"))
-	if err != nil {
+	file := filepath.Join(c.Dir, "rows.csv")
+	if err := errors.Join(writeRows(file, header, n, row), s.Servers[0].Stop()); err != nil {
 		return err
 	}
-	out := bufio.NewWriter(file)
-	_, _ = fmt.Fprintln(out, header) // Flush reports errors
-	for i := range n {
-		_, _ = out.Write(append(row(out.AvailableBuffer(), i), '\n'))
-	}
-	if err := errors.Join(out.Flush(), file.Close(), s.Servers[0].Stop()); err != nil {
-		return err
-	}
-	if err := c.footprints(ctx, s.Database, nil, "import", file.Name(), "--kind", kind); err != nil {
+	if err := c.footprints(ctx, s.Database, nil, "import", file, "--kind", kind); err != nil {
 		return err
 	}
 	return errors.Join(s.Database.Vacuum(ctx), s.Serve(ctx, s.Servers[0]))

@@ -17,10 +17,10 @@ import (
 type memberChange struct{ name, method, body string }
 
 var (
-	rename = memberChange{"A rename", http.MethodPatch, `{"name":"Renamed"}`}
-	hide   = memberChange{"A hide", http.MethodPatch, `{"state":"hidden"}`}
-	unhide = memberChange{"A return to visible", http.MethodPatch, `{"state":"visible"}`}
-	erase  = memberChange{"An erasure", http.MethodDelete, ""}
+	rename = memberChange{"Rename", http.MethodPatch, `{"name":"Renamed"}`}
+	hide   = memberChange{"Hide", http.MethodPatch, `{"state":"hidden"}`}
+	unhide = memberChange{"Return to visible", http.MethodPatch, `{"state":"visible"}`}
+	erase  = memberChange{"Erasure", http.MethodDelete, ""}
 )
 
 func (m memberChange) of(v load.Visit, r *load.Request) {
@@ -134,7 +134,7 @@ func (c *checker) traveller(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			c.judge(fmt.Sprintf("%s of a visitor of %s spaces, in %s: other requests", change.name, report.Count(spaces), seconds(took)),
+			c.judge(fmt.Sprintf("%s, for a visitor of %s spaces, in %s: other requests", change.name, report.Count(spaces), seconds(took)),
 				failures(others), "p99 under 50 ms", others.Failed == 0 && others.Percentile(0.99) < 50*time.Millisecond)
 		}
 		return nil
@@ -151,7 +151,7 @@ func (c *checker) profiles(ctx context.Context) error {
 	for _, profiles := range []int{0, count} {
 		err := c.withData(ctx, stack.Spec{Flags: []string{"--max-memory", "512MiB"}}, w.dataset, func(s *stack.Stack) error {
 			if profiles > 0 {
-				if err := c.importRows(ctx, s, "profiles", "visitor_id,name,data,state", profiles, profileRow); err != nil {
+				if err := c.importRows(ctx, s, "profiles", profileHeader, profiles, profileRow); err != nil {
 					return err
 				}
 			}
@@ -175,6 +175,8 @@ func (c *checker) profiles(ctx context.Context) error {
 	c.judge("Peak resident size with them", report.MiB(peak)+" MiB", "within --max-memory 512MiB", peak <= maxMemory)
 	return nil
 }
+
+const profileHeader = "visitor_id,name,data,state"
 
 // profileRow gives member i a name and an avatar, and hides every tenth.
 func profileRow(b []byte, i int) []byte {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -8,12 +9,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
 	"footprints/bench/load"
 	"footprints/bench/stack"
 )
+
+var importID = regexp.MustCompile(`(?m)^import id: (\S+)$`)
 
 // unflushed is how many visits a killed server leaves in its journal.
 func (s subject) unflushed() int { return min(s.visitors, 100_000) }
@@ -35,15 +39,26 @@ func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, 
 	defer func() { _ = dump.Close() }()
 	// Everything is flushed, so the export's fixed wait for running servers would only hide its own time.
 	if into.time("export --wait 0s", s, 1, func() error { return b.footprints(ctx, live.Database, dump, "export", "--wait", "0s") }) {
-		if err := b.timeImport(ctx, "an export", dump.Name(), rows, s, into, "migrate down --yes", "migrate up"); err != nil {
+		if err := b.timeImport(ctx, "an export", []string{dump.Name()}, rows, s, into, "migrate down --yes", "migrate up"); err != nil {
 			return err
 		}
 	}
 	csv := filepath.Join(b.Dir, "visits.csv")
-	if err := os.WriteFile(csv, s.csv(), 0o600); err != nil {
+	if err := writeRows(csv, "space_id,visitor_id,visitor_name,visited_at", s.visitors, s.row); err != nil {
 		return err
 	}
-	if err := b.timeImport(ctx, "a CSV file", csv, int64(s.visitors), s, into); err != nil {
+	if err := b.timeImport(ctx, "a CSV file", []string{csv}, int64(s.visitors), s, into, "import --list", "import --undo ID"); err != nil {
+		return err
+	}
+	query := fmt.Sprintf(`SELECT 'bob' AS space_id, 'u' || n AS visitor_id, 'Visitor ' || n AS visitor_name, %d - n AS visited_at
+		FROM generate_series(1, %d) AS n`, time.Now().Unix(), s.visitors)
+	if err := b.timeImport(ctx, "as many rows from Postgres", []string{live.Database.URL, "--query", query}, int64(s.visitors), s, into); err != nil {
+		return err
+	}
+	if err := writeRows(csv, profileHeader, s.visitors, profileRow); err != nil {
+		return err
+	}
+	if err := b.timeImport(ctx, "as many profiles", []string{csv, "--kind", "profiles"}, 0, s, into); err != nil {
 		return err
 	}
 	if err := live.Servers[0].Stop(); err != nil {
@@ -56,7 +71,7 @@ func (b *bench) timeCommands(ctx context.Context, live *stack.Stack, s subject, 
 }
 
 // timeImport imports into an empty database, and then times any further commands on it.
-func (b *bench) timeImport(ctx context.Context, what, file string, rows int64, s subject, into *timings, then ...string) error {
+func (b *bench) timeImport(ctx context.Context, what string, args []string, rows int64, s subject, into *timings, then ...string) error {
 	db, err := b.NewDatabase(ctx, nil)
 	if err != nil {
 		return err
@@ -65,14 +80,19 @@ func (b *bench) timeImport(ctx context.Context, what, file string, rows int64, s
 	if err := b.footprints(ctx, db, nil, "migrate", "up"); err != nil {
 		return err
 	}
-	if !into.time("import "+what, s, 1, func() error { return b.footprints(ctx, db, nil, "import", file) }) {
+	var report bytes.Buffer
+	if !into.time("import "+what, s, 1, func() error { return b.footprints(ctx, db, &report, append([]string{"import"}, args...)...) }) {
 		return nil
 	}
 	if err := checkStored(ctx, db, rows); err != nil {
 		return fmt.Errorf("importing %s: %w", what, err)
 	}
 	for _, command := range then {
-		into.time(command+", after that", s, 1, func() error { return b.footprints(ctx, db, nil, strings.Fields(command)...) })
+		args := strings.Fields(command)
+		if id := importID.FindStringSubmatch(report.String()); id != nil && args[len(args)-1] == "ID" {
+			args[len(args)-1] = id[1]
+		}
+		into.time(command+", after that", s, 1, func() error { return b.footprints(ctx, db, nil, args...) })
 	}
 	return nil
 }
@@ -120,11 +140,21 @@ func (b *bench) footprints(ctx context.Context, db *stack.Database, stdout io.Wr
 	return nil
 }
 
-// csv is the space's visitors, a second apart.
-func (s subject) csv() []byte {
-	file := []byte("space_id,visitor_id,visitor_name,visited_at\n")
-	for nth, now := 0, time.Now().Unix(); nth < s.visitors; nth++ {
-		file = fmt.Appendf(file, "%s,%s,Visitor %d,%d\n", s.id(), s.visitor(nth), nth, now-int64(nth))
+// row is one of the space's visitors, who came a second apart.
+func (s subject) row(b []byte, nth int) []byte {
+	return fmt.Appendf(b, "%s,%s,Visitor %d,%d", s.id(), s.visitor(nth), nth, time.Now().Unix()-int64(nth))
+}
+
+// writeRows writes a CSV file of n rows.
+func writeRows(path, header string, n int, row func(b []byte, i int) []byte) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
 	}
-	return file
+	out := bufio.NewWriter(file)
+	_, _ = fmt.Fprintln(out, header) // Flush reports errors
+	for i := range n {
+		_, _ = out.Write(append(row(out.AvailableBuffer(), i), '\n'))
+	}
+	return errors.Join(out.Flush(), file.Close())
 }

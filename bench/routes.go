@@ -36,7 +36,7 @@ func (s subject) visitor(nth int) string { return string(load.VisitorID(nil, s.v
 func (b *bench) routes(ctx context.Context) error {
 	small, large := subject{0, 250}, subject{1, b.size(1_000_000)}
 	others := b.size(9_000_000 / otherVisitors)
-	routes, calls, commands := newTimings("Route"), newTimings("Call"), newTimings("Command")
+	routes, calls, commands := newTimings("Route"), newTimings("Call").withOwnCPU(), newTimings("Command")
 	err := b.with(ctx, stack.Spec{}, func(s *stack.Stack) error {
 		if err := backfill(ctx, s, small.visitors, small.visitors, small.visit); err != nil {
 			return err
@@ -54,7 +54,7 @@ func (b *bench) routes(ctx context.Context) error {
 			if err := timeClient(ctx, s.Servers[0].Addr, subject, calls); err != nil {
 				return err
 			}
-			// Reads of a space pay for its unflushed visits, and the client has just made thousands.
+			// The client has just made thousands of visits, whose flush would disturb the timings.
 			if err := s.Settle(ctx); err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (b *bench) routes(ctx context.Context) error {
 	b.print(fmt.Sprintf("Milliseconds for a lone request, on spaces of %d and %s visitors in a table of %s rows. "+
 		"The small space's visitors have been to 1 space, the large one's to %s.",
 		small.visitors, report.Count(large.visitors), rows, report.Count(1+min(others, travelled))), &routes.Table)
-	b.print("Milliseconds for a call of the Go client, on the same spaces.", &calls.Table)
+	b.print("Milliseconds for a call of the Go client, on the same spaces. CPU is the client's own.", &calls.Table)
 	b.print(fmt.Sprintf("Milliseconds for a command, on a database of %d and of %s rows. The CSV files have %d and %s rows, the journals %d and %s visits.",
 		small.visitors, rows, small.visitors, report.Count(large.visitors), small.unflushed(), report.Count(large.unflushed())), &commands.Table)
 	return errors.Join(err, routes.err, calls.err, commands.err)
@@ -126,6 +126,11 @@ func change(name, method string, path func(sample int) string) route {
 	return call(name, method, http.StatusNoContent, path)
 }
 
+// patch changes a different visitor in each sample.
+func patch(change memberChange, s subject) route {
+	return route{change.name, samples, func(i int, r *load.Request) { change.of(s.visit(i), r) }}
+}
+
 func (r route) once() route {
 	r.times = 1
 	return r
@@ -174,8 +179,13 @@ func otherRoutes(s subject) []route {
 	return []route{
 		get("Page 1 with visit_count", space+"/visitors?include=visit_count"),
 		get("Page 1 with stats", space+"/visitors?include=stats"),
+		get("Page 1 with mutual", space+"/visitors?include=mutual"),
 		get("Stats", space+"/stats?tz=Asia/Shanghai"),
+		get("Badge", space+"/stats?fields=unread"),
+		call("Look up a visitor", http.MethodGet, http.StatusOK, visitor(space+"/visitors/", 0, "")),
 		get("Trend of 90 days", fmt.Sprint(space, "/counts?step=day&tz=Asia/Shanghai&from=", time.Now().Add(-history).Unix())),
+		get("Trend of 12 months", fmt.Sprint(space, "/counts?step=month&from=", time.Now().AddDate(-1, 0, 0).Unix())),
+		get("Visitors in each of 12 weeks", fmt.Sprint(space, "/counts?step=week&include=visitors&from=", time.Now().AddDate(0, 0, -77).Unix())),
 		get("Trend of 24 hours by minute", fmt.Sprint(space, "/counts?step=minute&from=", time.Now().Add(-24*time.Hour).Unix())),
 		call("Spaces visited", http.MethodGet, http.StatusOK, visitor("/visitors/", 0, "/spaces")),
 		call("Export a visitor", http.MethodGet, http.StatusOK, visitor("/visitors/", 0, "/export")),
@@ -184,6 +194,15 @@ func otherRoutes(s subject) []route {
 		{"Batch of 100", samples, func(_ int, r *load.Request) {
 			r.Batch(batchSize, false, func(b []byte, i int) []byte { return s.visit(i).Item(b) })
 		}},
+		{"Profile page", samples, func(i int, r *load.Request) {
+			r.Pages(1, pageSize, func() load.Visit { return s.visit(s.visitors + samples + i) })
+		}},
+		{"Batch of 30 look-ups", samples, func(_ int, r *load.Request) {
+			r.Many(30, 1, func(b []byte, i int) []byte { return fmt.Appendf(b, `{"path":"%s/visitors/%s"}`, space, s.visitor(i)) })
+		}},
+		patch(rename, s), patch(hide, s), patch(unhide, s),
+		call("Profile", http.MethodGet, http.StatusOK, visitor("/visitors/", 0, "")),
+		get("Digest of 1,000 spaces", "/spaces?unread=true&limit=1000"),
 		change("Seen", http.MethodPut, func(int) string { return space + "/seen" }).once(), // again, it would have nothing to mark
 		change("Remove an entry", http.MethodDelete, visitor(space+"/visitors/", samples, "")),
 		change("Block", http.MethodPut, visitor(space+"/blocks/", 2*samples, "")),
@@ -197,5 +216,6 @@ func otherRoutes(s subject) []route {
 		get("Metrics", "/metrics"),
 		get("OpenAPI", "/openapi.json"),
 		get("Console", "/"),
+		get("Widget", "/widget.js"),
 	}
 }

@@ -47,9 +47,12 @@ func (s *Stack) CPU() (CPU, error) {
 		*sum += used
 	}
 	var err error
-	cpu.Generator, err = processCPU(os.Getpid())
+	cpu.Generator, err = OwnCPU()
 	return cpu, err
 }
+
+// OwnCPU is what the benchmark itself has used so far.
+func OwnCPU() (time.Duration, error) { return processCPU(os.Getpid()) }
 
 // familyCPU sums a process, its children, and the children it has reaped. A child reaped during
 // the reading could be counted twice or not at all, so then the reading is taken again.

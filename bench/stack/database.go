@@ -64,9 +64,9 @@ func (d *Database) EstimateEntries(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
-// JournalTableBytes is the size of the tables, with their indexes, that hold the journal in Postgres.
+// JournalTableBytes is the size of the table, with its index, that holds the journal in Postgres.
 func (d *Database) JournalTableBytes(ctx context.Context) (n int64, err error) {
-	err = d.run(ctx, `SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables WHERE relname LIKE 'journal\_%'`, &n)
+	err = d.run(ctx, `SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint FROM pg_stat_user_tables WHERE relname = 'journal_frames'`, &n)
 	return n, err
 }
 
