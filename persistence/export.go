@@ -34,7 +34,8 @@ type Item struct {
 // The Item is only valid during the call.
 func (s *Store) Export(ctx context.Context, fn func(*Item) error) error {
 	return read(ctx, s.reads, func(t *tx) error {
-		t.queue(`SELECT set_config('statement_timeout', '0', true), set_config('enable_sort', 'off', true)`)
+		t.liftTimeouts()
+		t.queue(`SELECT set_config('enable_sort', 'off', true)`)
 		cutoff := Item{Kind: TombstoneItem}
 		t.each([]any{(*[16]byte)(&cutoff.Scope.Space), &cutoff.Scope.Visitor, &cutoff.At}, func() error { return fn(&cutoff) },
 			`SELECT space_key, visitor_key, until FROM footprints.cutoffs ORDER BY space_key, visitor_key`)

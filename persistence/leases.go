@@ -48,6 +48,17 @@ type Renewal struct {
 // Renew reports a member as alive, which renews its leases; releases and takes leases; and returns the View after all that.
 // Its transaction is one round trip, so a process that freezes cannot leave it half done with locks held.
 func (s *Store) Renew(ctx context.Context, r *Renewal) (*View, error) {
+	newest := s.newestVersion.Load()
+	view, err := s.renew(ctx, r)
+	s.noteRenewal(err)
+	if err == nil && view.Version < newest {
+		// The database has gone back in time. The node reports that and starts afresh, so reads go on from here.
+		s.newestVersion.Store(view.Version)
+	}
+	return view, err
+}
+
+func (s *Store) renew(ctx context.Context, r *Renewal) (*View, error) {
 	if r.Seize {
 		// A member that froze or was cut off in mid-flush still holds the locks that its successor needs.
 		err := s.endWritesWhere(ctx, `xact_start < clock_timestamp() - $1::interval AND application_name IN (

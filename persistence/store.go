@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -22,14 +24,17 @@ const (
 type Store struct {
 	// Each kind of work has its own connections, so that none can starve another:
 	// above all, nothing may hold up the renewal of leases.
-	control  *pgxpool.Pool // leases and the change feed
-	bulk     *pgxpool.Pool // flushes, imports and expiry
-	appends  *pgxpool.Pool // the Postgres journal
-	removals *pgxpool.Pool
-	loads    *pgxpool.Pool // what a visit waits for, such as the load of its space
-	reads    *pgxpool.Pool // users' queries and exports
+	control  *pool // leases and the change feed
+	bulk     *pool // flushes, imports and expiry
+	appends  *pool // the Postgres journal
+	removals *pool
+	loads    *pool // what a visit waits for, such as the load of its space
+	reads    *pool // users' queries and exports
 	// writer names this process on its write transactions, so that others can end them if it hangs.
 	writer string
+
+	newestVersion  atomic.Int64 // the latest change that any read has seen
+	renewalFailing atomic.Bool
 }
 
 // Open connects, and checks that the server can hold everything that Footprints accepts.
@@ -43,10 +48,14 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	}
 	config.PingTimeout = time.Second
 	s := &Store{writer: "footprints"}
-	for pool, size := range map[**pgxpool.Pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
+	for p, size := range map[**pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
 		sized.MaxConns = size
-		if *pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
+		if p == &s.control {
+			sized.MaxConnLifetime = 0 // replacing a connection that works could take longer than a lease
+		}
+		*p = &pool{newestVersion: &s.newestVersion}
+		if (*p).Pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
 			return nil, err
 		}
 	}
@@ -58,6 +67,7 @@ func configure(ctx context.Context, config *pgx.ConnConfig) error {
 		config.ConnectTimeout = connectTimeout
 	}
 	config.DialFunc = (&net.Dialer{KeepAlive: keepAlive, Timeout: config.ConnectTimeout}).DialContext
+	config.ValidateConnect = requireWritable
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 
@@ -88,8 +98,16 @@ func configure(ctx context.Context, config *pgx.ConnConfig) error {
 	return nil
 }
 
-func (s *Store) pools() []*pgxpool.Pool {
-	return []*pgxpool.Pool{s.control, s.bulk, s.appends, s.removals, s.loads, s.reads}
+// requireWritable makes pgx pass over a standby, whatever the URL asks for, and try its next host.
+func requireWritable(ctx context.Context, conn *pgconn.PgConn) error {
+	if err := pgconn.ValidateConnectTargetSessionAttrsReadWrite(ctx, conn); err != nil {
+		return fmt.Errorf("need a writable server, not a standby or a read-only one: %w", err)
+	}
+	return nil
+}
+
+func (s *Store) pools() []*pool {
+	return []*pool{s.control, s.bulk, s.appends, s.removals, s.loads, s.reads}
 }
 
 // Close drops all connections.

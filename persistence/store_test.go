@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"footprints/internal/testkit/pgtest"
 )
 
@@ -22,14 +20,14 @@ func openStore(t *testing.T, url string) *Store {
 }
 
 // readWithin runs an empty transaction.
-func readWithin(t *testing.T, pool *pgxpool.Pool, timeout time.Duration) error {
+func readWithin(t *testing.T, pool *pool, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	return read(ctx, pool, func(*tx) error { return nil })
 }
 
 func TestAFullPoolIsBusyAndHoldsUpNoOther(t *testing.T) {
-	s := openStore(t, pgtest.URL(t))
+	s := newTestNode(t, pgtest.URL(t), "a").store
 	for range s.reads.Config().MaxConns {
 		conn, err := s.reads.Acquire(t.Context())
 		if err != nil {

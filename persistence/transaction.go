@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -15,8 +14,8 @@ import (
 // ErrInDoubt marks a commit that was sent and not answered: it may or may not have happened.
 var ErrInDoubt = errors.New("Postgres did not confirm the transaction") //nolint:staticcheck // a proper noun
 
-// ErrBusy marks work that never began, because all the connections for its kind stayed in use until its deadline.
-var ErrBusy = errors.New("every connection to Postgres is in use")
+// ErrBehind marks a read that reached a server which lacks changes that this process has already seen.
+var ErrBehind = errors.New("the Postgres server is behind: it is a standby, or has lost its latest commits")
 
 // Every statement is written for one plan: a loop over index look-ups. Statistics lag far behind
 // a table that grows by a million rows a minute, so the planner is not left to choose. Settings
@@ -25,11 +24,17 @@ const pinPlans = `SELECT set_config('enable_seqscan', 'off', true), set_config('
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
 	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
 
+// noTimeouts exempts the rest of a transaction from the timeouts that the database gives its sessions.
+// Only Postgres 17 and later have transaction_timeout.
+const noTimeouts = `set_config('statement_timeout', '0', true), set_config('lock_timeout', '0', true),
+	set_config('idle_in_transaction_session_timeout', '0', true),
+	CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', true) END`
+
 // A writer is durable whatever the database's default, and cannot hold its locks for long if it hangs.
 // It plans its joins afresh: a plan kept from when a table was nearly empty walks all of it for each key.
 // Readers keep their plans, and so write their joins as LATERAL look-ups.
-const writerSettings = `SELECT set_config('application_name', $1, true), set_config('statement_timeout', '0', true),
-	set_config('lock_timeout', '0', true), set_config('idle_in_transaction_session_timeout', '30s', true),
+const writerSettings = `SELECT ` + noTimeouts + `,
+	set_config('application_name', $1, true), set_config('idle_in_transaction_session_timeout', '30s', true),
 	set_config('plan_cache_mode', 'force_custom_plan', true),
 	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
@@ -55,6 +60,9 @@ func (t *tx) each(dest []any, fn func() error, sql string, args ...any) {
 	})
 }
 
+// liftTimeouts is for a read that goes at its caller's pace. It takes no locks that a writer waits for.
+func (t *tx) liftTimeouts() { t.queue(`SELECT ` + noTimeouts) }
+
 // send runs what is queued.
 func (t *tx) send(ctx context.Context) error {
 	batch := t.queued
@@ -65,20 +73,9 @@ func (t *tx) send(ctx context.Context) error {
 	return t.conn.SendBatch(ctx, batch).Close()
 }
 
-// acquire tells a wait behind other work from a wait for Postgres to accept a new connection.
-func acquire(ctx context.Context, pool *pgxpool.Pool) (*pgxpool.Conn, error) {
-	conn, err := pool.Acquire(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		if stat := pool.Stat(); stat.ConstructingConns() == 0 && stat.AcquiredConns() > 0 {
-			return nil, fmt.Errorf("%w: %w", ErrBusy, err)
-		}
-	}
-	return conn, err
-}
-
 // transact runs fn between begin and a commit that goes out with whatever fn leaves queued.
-func transact(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
-	conn, err := acquire(ctx, pool)
+func transact(ctx context.Context, pool *pool, begin string, fn func(*tx) error) error {
+	conn, err := pool.acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -93,29 +90,39 @@ func transact(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx
 		}
 	}
 	if conn.Conn().IsClosed() && ctx.Err() == nil {
-		pool.Reset() // Postgres went away, so the other connections are dead too
+		pool.dropIdle() // Postgres went away, so the other connections are dead too
 	}
 	return err
 }
 
-// read runs fn on one snapshot.
-func read(ctx context.Context, pool *pgxpool.Pool, fn func(*tx) error) error {
-	return transact(ctx, pool, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", fn)
+// read runs fn on one snapshot, which is never older than one that this process has read before.
+// Otherwise a failover or a load balancer could bring back a visitor who was erased.
+func read(ctx context.Context, pool *pool, fn func(*tx) error) error {
+	newest := pool.newestVersion.Load()
+	return transact(ctx, pool, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", func(t *tx) error {
+		var (
+			version int64
+			standby bool
+		)
+		t.each([]any{&version, &standby}, func() error {
+			if standby || version < newest {
+				return ErrBehind
+			}
+			for seen := newest; seen < version && !pool.newestVersion.CompareAndSwap(seen, version); {
+				seen = pool.newestVersion.Load()
+			}
+			return nil
+		}, `SELECT version, pg_is_in_recovery() FROM footprints.meta`)
+		return fn(t)
+	})
 }
 
 // write runs fn so that each statement sees all that was committed before it, locks waited for included.
-func (s *Store) write(ctx context.Context, pool *pgxpool.Pool, fn func(*tx) error) error {
-	err := transact(ctx, pool, "BEGIN ISOLATION LEVEL READ COMMITTED", func(t *tx) error {
+func (s *Store) write(ctx context.Context, pool *pool, fn func(*tx) error) error {
+	return transact(ctx, pool, "BEGIN ISOLATION LEVEL READ COMMITTED", func(t *tx) error {
 		t.queue(writerSettings, s.writer)
 		return fn(t)
 	})
-	// Renewals are the first to notice an outage. No connection from before it should fail a request after it.
-	if err != nil && pool == s.control {
-		for _, pool := range s.pools() {
-			pool.Reset()
-		}
-	}
-	return err
 }
 
 // lock keeps every other writer out of the partitions until the transaction ends.
@@ -131,27 +138,3 @@ func smallints(partitions []visit.Partition) []int16 {
 	}
 	return numbers
 }
-
-// Identify names this process on its write transactions. Call it before the first of them.
-func (s *Store) Identify(journal, incarnation string) { s.writer = writerName(journal, incarnation) }
-
-func writerName(journal, incarnation string) string {
-	return "footprints " + journal + " " + incarnation
-}
-
-// EndAbandonedWrites ends the transactions that the journal's writers have open. One whose
-// connection broke, or whose machine died, would otherwise keep its locks until TCP gives up.
-func (s *Store) EndAbandonedWrites(ctx context.Context, journal string) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	return s.endWritesWhere(ctx, `starts_with(application_name, $1)`, writerName(journal, ""))
-}
-
-// endWritesWhere ends this role's other sessions that meet a condition on pg_stat_activity.
-func (s *Store) endWritesWhere(ctx context.Context, condition string, args ...any) error {
-	_, err := s.control.Exec(ctx, endWrites+condition, args...)
-	return err
-}
-
-const endWrites = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-	WHERE datname = current_database() AND usename = current_user AND pid <> pg_backend_pid() AND `
