@@ -54,7 +54,7 @@ func (n *Node) pollEvents(key visit.SpaceKey, call *Call) error {
 			return err
 		}
 		if len(call.Events) > 0 {
-			if n.log.Wait(lsn) != nil {
+			if n.log.WaitDurable(n.life, lsn) != nil {
 				return errDisk
 			}
 			return nil

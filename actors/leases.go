@@ -1,18 +1,15 @@
 package actors
 
 import (
-	"context"
-
 	"footprints/actors/leases"
 	"footprints/internal/visit"
-	"footprints/persistence/writebehind"
 )
 
 func (n *Node) newLeaseManager() *leases.Manager {
 	config := leases.Config{
-		Store: n.config.Store, Log: diskLog{n.log}, Feed: n.feed, Partitions: leasedPartitions{n}, Clock: n.clock,
+		Store: n.config.Store, Log: n.log, Feed: n.feed, Partitions: leasedPartitions{n}, Clock: n.clock,
 		Logger: n.config.Logger, OnFailure: n.fail,
-		Journal: n.config.Journal.ID(), Incarnation: n.system.ID, Database: n.config.Journal.Database(), Lease: n.config.Lease,
+		Journal: n.log.ID(), JournalInPostgres: n.config.Journal == nil, Incarnation: n.system.ID, Database: n.log.Database(), Lease: n.config.Lease,
 	}
 	if n.config.Peers != nil {
 		config.Peers = nodePeers{n.config.Peers, n}
@@ -22,11 +19,6 @@ func (n *Node) newLeaseManager() *leases.Manager {
 
 // Wake has the node look at the leases now.
 func (n *Node) Wake() { n.leases.Wake() }
-
-// diskLog has nothing to recover, since no node can read another's disk journal.
-type diskLog struct{ *writebehind.Log }
-
-func (diskLog) Recover(context.Context, []visit.Partition) error { return nil }
 
 type leasedPartitions struct{ node *Node }
 

@@ -36,8 +36,8 @@ const (
 // Config sets up a Node. A limit or Retention of zero is off.
 type Config struct {
 	Store   *persistence.Store
-	Journal *journal.Dir
-	Peers   Peers // nil for a lone node
+	Journal *journal.Dir // nil keeps the journal in Postgres
+	Peers   Peers        // nil for a lone node
 	Clock   visit.Clock
 	Logger  *slog.Logger
 
@@ -84,7 +84,6 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	// The library would log the bodies of messages, which hold ids.
 	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
 	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
-	config.Store.Identify(config.Journal.ID(), n.system.ID)
 
 	steady, err := config.Store.ClusterTime(ctx)
 	if err != nil {
@@ -93,7 +92,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.clock = leases.NewClock(config.Clock, steady)
 	n.log, err = writebehind.Open(ctx, writebehind.Config{
 		Store: config.Store, Feed: n.feed, Dir: config.Journal, MaxBytes: config.MaxJournalBytes,
-		Patience: config.RequestTimeout, ClusterTime: n.ClusterTime, Logger: config.Logger, OnFailure: n.fail,
+		Incarnation: n.system.ID, StallTimeout: config.RequestTimeout, ClusterTime: n.ClusterTime, Logger: config.Logger, OnFailure: n.fail,
 	})
 	if err != nil {
 		return nil, err
@@ -144,7 +143,7 @@ func (n *Node) flushAll(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	return fmt.Errorf("%d bytes of visits are still in the journal, for the next serve or drain of this data directory: %w",
+	return fmt.Errorf("%d bytes of visits are still in the journal, for the next server or drain to replay: %w",
 		n.log.Backlog().Bytes, err)
 }
 

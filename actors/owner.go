@@ -17,7 +17,7 @@ var (
 	errLate      = visit.Errorf(visit.Unavailable, "the request ran out of time before its turn")
 	errBusy      = visit.Errorf(visit.Unavailable, "too many requests are waiting for Postgres")
 	errPostgres  = visit.Errorf(visit.Unavailable, "this needs Postgres, which is not answering")
-	errDisk      = visit.Errorf(visit.Unavailable, "the journal's disk is not answering")
+	errDisk      = visit.Errorf(visit.Unavailable, "%s", journal.ErrStalled)
 	errNotSynced = visit.Errorf(visit.Unknown, "the journal's disk did not confirm the write")
 	errLeaseLost = visit.Errorf(visit.Unknown, "the node lost its lease during the write")
 )
@@ -77,7 +77,9 @@ func (n *Node) turnOf(key visit.SpaceKey, call *Call) *turn {
 // record gives each space its visits in one turn, and then waits for one sync.
 func (n *Node) record(r *leases.Routes, call *Call) error {
 	if len(call.Visits) > 1 {
-		n.log.Pace(time.Until(call.Deadline) / 2)
+		ctx, cancel := context.WithDeadline(n.life, call.Deadline)
+		n.log.Pace(ctx)
+		cancel()
 	}
 	b := newBatch(call)
 	defer b.recycle()
@@ -112,7 +114,7 @@ func (n *Node) record(r *leases.Routes, call *Call) error {
 
 // commit returns once a write may be answered: it is on disk, and nobody else has owned its partition since r.
 func (n *Node) commit(r *leases.Routes, lsn journal.LSN) error {
-	if n.log.Wait(lsn) != nil {
+	if n.log.WaitDurable(n.life, lsn) != nil {
 		return errNotSynced
 	}
 	if latest := n.leases.Routes(); latest.Losses != r.Losses || !latest.Valid() {
@@ -153,7 +155,7 @@ func (n *Node) visitors(key visit.SpaceKey, call *Call) error {
 		case t.err != nil:
 			return t.err
 		case t.pastMemory:
-		case n.log.Wait(t.lsn) != nil:
+		case n.log.WaitDurable(n.life, t.lsn) != nil:
 			return errDisk
 		default:
 			return nil

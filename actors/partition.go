@@ -181,5 +181,4 @@ func (p *partition) close() {
 		p.node.events.drop(key)
 	}
 	p.isOpen, p.spaces = false, nil
-	p.node.log.Orphan()
 }

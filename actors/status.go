@@ -44,7 +44,7 @@ func (n *Node) Ready() bool { return n.leases.Routes().Valid() }
 func (n *Node) Status() Status {
 	r := n.leases.Routes()
 	s := Status{
-		Journal: n.config.Journal.ID(), Clustered: n.config.Peers != nil, Ready: r.Valid(), PostgresUp: !r.PostgresDown, RestoredAt: r.RestoredAt,
+		Journal: n.log.ID(), Clustered: n.config.Peers != nil, Ready: r.Valid(), PostgresUp: !r.PostgresDown, RestoredAt: r.RestoredAt,
 		Spaces: n.counters.spaces.Load(), SpaceBytes: n.counters.spaceBytes.Load(), MaxSpaceBytes: n.config.MaxSpaceBytes,
 		Activations: n.counters.activations.Load(), Evictions: n.counters.evictions.Load(), Backlog: n.log.Backlog(),
 	}

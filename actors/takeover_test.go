@@ -12,6 +12,7 @@ import (
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
+	"footprints/persistence/writebehind"
 )
 
 // takeOver has a node with a new journal take the leases of this one, which flushes nothing.
@@ -36,7 +37,7 @@ func (r *rig) takeOver() (drain func()) {
 		defer store.Close()
 		dir, err := journal.OpenDir(old, r.config.Journal.Database())
 		r.check(err)
-		r.check(Drain(ctx, store, dir, r.config.Logger))
+		r.check(writebehind.Drain(ctx, store, dir, r.config.Logger))
 		r.renew()
 	}
 }
@@ -70,6 +71,7 @@ func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 				r.flush()
 			}
 			r.clock.pass(time.Hour)
+			r.renew()
 			r.flush()
 			if dump := pgtest.Dump(t, r.url); !strings.Contains(dump, "orphaned) FROM stdin;\n\\.") {
 				t.Fatalf("retry keys outlive the drain:\n%s", dump)

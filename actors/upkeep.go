@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"footprints/internal/visit"
-	"footprints/persistence/journal"
-	"footprints/persistence/writebehind"
 )
 
 func (n *Node) flushRegularly() {
@@ -75,19 +73,8 @@ func (n *Node) repeat(step func() (more bool, err error)) error {
 	}
 }
 
-var (
-	errJournalFull = visit.Errorf(visit.Unavailable, "%s", writebehind.ErrFull)
-	errDiskFull    = visit.Errorf(visit.Unavailable, "the journal's disk is full or failing")
-)
-
 // refusalByJournal explains why the journal did not take a record.
 func (n *Node) refusalByJournal(err error) error {
 	n.complain.Do(func() { n.config.Logger.Error("the journal is refusing visits", "error", err) })
-	switch {
-	case errors.Is(err, writebehind.ErrFull):
-		return errJournalFull
-	case errors.Is(err, journal.ErrStalled):
-		return errDisk
-	}
-	return errDiskFull
+	return visit.Errorf(visit.Unavailable, "%s", err)
 }

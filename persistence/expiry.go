@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"context"
-	"time"
 
 	"footprints/internal/visit"
 )
@@ -47,25 +46,4 @@ func (s *Store) DeleteExpiredEntries(ctx context.Context, partitions []visit.Par
 		return nil
 	})
 	return len(keys) > 0, err
-}
-
-// DeleteExpiredIdempotencyKeys deletes some of the retry keys whose time is up, and reports whether there may be more.
-// Those from just after a node went silent stay until it is back or drained, to find the repeats in its journal.
-func (s *Store) DeleteExpiredIdempotencyKeys(ctx context.Context, steady, window time.Duration) (more bool, err error) {
-	err = s.write(ctx, s.bulk, func(t *tx) error {
-		t.scan([]any{&more}, `
-			WITH kept AS (
-				SELECT coalesce(range_agg(int8range(cluster_time, cluster_time + $3)), '{}') AS spans
-				FROM footprints.nodes WHERE state <> 'stopped' AND expires_at < clock_timestamp()
-			), gone AS (
-				DELETE FROM footprints.retry_keys WHERE ctid = ANY (ARRAY(
-					SELECT old.ctid FROM kept, unnest(int8multirange(int8range(0, $1, '[]')) - spans) AS span, LATERAL (
-						SELECT ctid FROM footprints.retry_keys WHERE expiry > 0 AND expiry >= lower(span) AND expiry < upper(span)
-						ORDER BY expiry LIMIT $2 FOR UPDATE SKIP LOCKED) AS old
-					LIMIT $2))
-				RETURNING 1)
-			SELECT count(*) = $2 FROM gone`, int64(steady), expiryRows, int64(3*window)) // one to retry in, one for the key to live, and one to spare
-		return nil
-	})
-	return more, err
 }

@@ -76,6 +76,7 @@ func (s *Store) renew(ctx context.Context, r *Renewal) (*View, error) {
 		t.queue(`DELETE FROM footprints.nodes WHERE journal = ANY (ARRAY(SELECT journal FROM footprints.nodes
 			WHERE journal_in_postgres AND NOT (`+nodeIsLive+`) AND cluster_time <= $1
 				AND NOT EXISTS (SELECT FROM footprints.leases WHERE journal = nodes.journal)
+				AND NOT EXISTS (SELECT FROM footprints.journal_writers WHERE node = nodes.journal)
 			FOR UPDATE SKIP LOCKED))`, int64(r.ClusterTime))
 		t.readView(view, r.Me.Journal)
 		return nil
@@ -100,14 +101,15 @@ func (t *tx) queueTake(r *Renewal) {
 		return
 	}
 	const notSupplanted = `EXISTS (SELECT FROM footprints.nodes WHERE journal = $1 AND incarnation = $2)`
-	// With an expired node's row locked, its next renewal has to wait, and then sees what it has lost.
-	t.queue(`WITH expired AS (SELECT journal FROM footprints.nodes WHERE $3 AND expires_at < clock_timestamp() FOR SHARE SKIP LOCKED)
-		UPDATE footprints.leases SET journal = $1, incarnation = $2, epoch = epoch + 1
+	if r.Seize {
+		t.queueFenceExpired()
+	}
+	t.queue(`UPDATE footprints.leases SET journal = $1, incarnation = $2, epoch = epoch + 1
 		WHERE partition = ANY (ARRAY(
 			SELECT partition FROM footprints.leases JOIN footprints.partition_locks ON number = partition
-			WHERE incarnation IS NULL OR (incarnation <> $2 AND (journal = $1 OR journal = ANY (ARRAY(TABLE expired))))
-			ORDER BY journal IS DISTINCT FROM $1, partition LIMIT $4 FOR UPDATE SKIP LOCKED))
-		AND `+notSupplanted, r.Me.Journal, r.Me.Incarnation, r.Seize, r.Take)
+			WHERE incarnation IS NULL OR (incarnation <> $2 AND journal = $1)
+			ORDER BY journal IS DISTINCT FROM $1, partition LIMIT $3 FOR UPDATE SKIP LOCKED))
+		AND `+notSupplanted, r.Me.Journal, r.Me.Incarnation, r.Take)
 	// What an earlier incarnation held beyond this one's share need not wait to expire: its journal has been replayed.
 	t.queue(`UPDATE footprints.leases SET journal = NULL, incarnation = NULL WHERE journal = $1 AND incarnation <> $2 AND `+notSupplanted,
 		r.Me.Journal, r.Me.Incarnation)

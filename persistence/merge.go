@@ -187,29 +187,6 @@ func (t *tx) writeSpaces(ctx context.Context, deltas []*Delta, spaces []spaceRow
 	return t.copy(ctx, "footprints.spaces (key, total, anonymous, visitors, seen_at, oldest_at, id, minutes, spent)", &created)
 }
 
-// queueIdempotencyKeys stores one row of keys for each space that has any still to remember.
-func (t *tx) queueIdempotencyKeys(deltas []*Delta, steady time.Duration, orphaned bool) {
-	var (
-		spaces         [][16]byte
-		keys, expiries []int64
-	)
-	for _, d := range deltas {
-		for _, r := range d.IdempotencyKeys {
-			if r.Expiry > steady {
-				spaces, keys, expiries = append(spaces, d.Key), append(keys, int64(r.Key)), append(expiries, int64(r.Expiry))
-			}
-		}
-	}
-	if len(keys) > 0 {
-		t.queue(`INSERT INTO footprints.retry_keys AS r (space_key, expiry, keys, expiries, orphaned)
-			SELECT space, max(expiry), array_agg(key), array_agg(expiry), $4
-			FROM unnest($1::uuid[], $2::bigint[], $3::bigint[]) AS sent (space, key, expiry) GROUP BY space
-			ON CONFLICT (space_key, expiry) DO UPDATE
-				SET keys = r.keys || excluded.keys, expiries = r.expiries || excluded.expiries, orphaned = r.orphaned OR $4`,
-			spaces, keys, expiries, orphaned)
-	}
-}
-
 // entrySQL and entryColumns select and scan a visit.Entry.
 const entrySQL = `visited_at, visitor_key, visit_count, visitor_id, name`
 

@@ -24,8 +24,6 @@ func (c *serveCommand) cluster(logger *slog.Logger) (peers actors.Peers, err err
 		return nil, err
 	case c.DatabaseURL == "" && c.DatabaseURLFile == "":
 		return nil, errors.New("--cluster-listen needs --database-url, since all nodes must share one Postgres")
-	case c.DataDir == "":
-		return nil, errors.New("--cluster-listen needs --data-dir, since each node must keep a journal of its own")
 	case len(secret) < leastSecretBytes:
 		return nil, fmt.Errorf("--cluster-secret must have at least %d bytes; make one with: openssl rand -hex 32", leastSecretBytes)
 	}

@@ -1,9 +1,7 @@
 package main_test
 
 import (
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,7 +11,7 @@ import (
 	"footprints/internal/testkit/proctest"
 )
 
-// With no regular flush, a node's journal shows which visits it recorded.
+// With no regular flush, only a node's journal has the visits that it recorded.
 var shortLease = []string{"--lease", "2s", "--request-timeout", "2s", "--flush-interval", "1h"}
 
 // outage is a cluster whose first node is about to fail. That node reaches Postgres through link.
@@ -28,12 +26,6 @@ func (o *outage) kill() {
 	o.withdraw(o.victim)
 }
 
-func (o *outage) drain() {
-	if _, stderr, code := proctest.Run(o.t, "", "drain", "--data-dir", o.victim.dir, "--database-url", o.victim.database); code != 0 {
-		o.t.Fatalf("drain: %s", stderr)
-	}
-}
-
 func TestClusterLosesANode(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]struct {
@@ -41,7 +33,7 @@ func TestClusterLosesANode(t *testing.T) {
 		refuses    bool // the node runs on, and must say that it cannot serve
 	}{
 		"killed and served again": {begin: (*outage).kill, end: func(o *outage) { o.start(o.victim) }},
-		"killed and drained":      {begin: (*outage).kill, end: (*outage).drain},
+		"killed for good":         {begin: (*outage).kill, end: func(*outage) {}},
 		"frozen": {
 			begin: func(o *outage) { o.victim.Signal(syscall.SIGSTOP) }, end: func(o *outage) { o.victim.Signal(syscall.SIGCONT) },
 		},
@@ -64,33 +56,25 @@ func TestClusterLosesANode(t *testing.T) {
 
 			fault.begin(o)
 			o.settle(o.nodes[1:]...)
-			if unclean := survivor.status().Cluster.Unclean; len(unclean) != 1 || unclean[0].ID != o.victim.id {
-				t.Errorf("the unclean journals are %+v, want only %s", unclean, o.victim.id)
+			if got := survivor.IDs(home); got != "forget-me retried kept" {
+				t.Errorf("straight after the takeover the list is %q", got)
 			}
+			survivor.Must(http.StatusOK, "POST", apitest.Space(home)+"/visits", retried) // a duplicate
 			survivor.Must(http.StatusNoContent, "DELETE", "/visitors/forget-me", "")
-			survivor.Must(http.StatusCreated, "POST", apitest.Space(home)+"/visits", retried) // its key is in the victim's journal
 			traffic.flow()
 			if fault.refuses {
 				o.victim.mustRefuse(home)
 			}
-			byVictim := map[string]bool{}
-			o.victim.noteJournal(byVictim)
 
 			fault.end(o)
 			o.settle()
 			traffic.flow()
-			traffic.stop()
-			o.victim.noteJournal(byVictim)
-			traffic.finish(byVictim)
+			traffic.finish()
 
-			// The victim may lose a space and get it back, but never take turns with another owner.
-			turns := slices.Collect(maps.Values(traffic.turns(byVictim)))
-			if slices.ContainsFunc(turns, func(s string) bool { return len(s) > 2 && s != "VoV" }) ||
-				!slices.ContainsFunc(turns, func(s string) bool { return strings.HasPrefix(s, "Vo") }) {
-				t.Errorf("the owners of the spaces took these turns: %v", turns)
-			}
 			for _, n := range o.rotation {
-				proctest.Eventually(t, "the late visit to show", func() bool { return n.IDs(home) == "retried kept" })
+				if got := n.IDs(home); got != "retried kept" {
+					t.Errorf("the list is %q", got)
+				}
 				if total := n.Stats(home).Total; total != 3 {
 					t.Errorf("three visits and a retry count as %d", total)
 				}
@@ -120,47 +104,27 @@ func TestClusterOutlastsAPostgresOutage(t *testing.T) {
 	traffic := f.startTraffic()
 
 	postgres.Crash()
-	stranded := map[string]bool{}
 	for _, n := range f.nodes {
 		proctest.Eventually(t, "the lease to run out", func() bool { return !n.status().Node.Ready })
 		n.mustRefuse(placed.spaceOn(n, "home"))
-		n.noteJournal(stranded)
 	}
 	postgres.Start()
 	f.settle()
 	traffic.flow()
-	traffic.finish(stranded)
+	traffic.finish()
 }
 
-func TestClusterNodeTakesItsPartitionsBackAtOnceAfterAKill(t *testing.T) {
+func TestClusterLosesEveryNodeAtOnce(t *testing.T) {
 	t.Parallel()
 	database := pgtest.URL(t)
-	f := newFleet(t, []string{"--lease", "1h", "--request-timeout", "30s"}, database, database, database)
-	victim, placed := f.nodes[0], f.settle()
-	home := placed.spaceOn(victim, "home")
-	f.nodes[1].Visit(home, "ann")
-
-	victim.Kill()
-	f.withdraw(victim)
-	// A visit that cannot have reached the dead node waits for the next one on its address.
-	proctest.Eventually(t, "a complaint about the dead node", func() bool {
-		go f.nodes[1].Try("GET", apitest.Space(home)+"/visitors", "") //nolint:errcheck // it only has to dial
-		return strings.Contains(f.nodes[1].Logs(), "cannot reach another node")
-	})
-	waited := make(chan apitest.Answer)
-	go func() {
-		answer, _ := f.nodes[1].Try("POST", apitest.Space(home)+"/visits", `{"visitor_id": "bob"}`)
-		waited <- answer
-	}()
-	f.start(victim)
-	if answer := <-waited; answer.Status != http.StatusCreated {
-		t.Errorf("a visit during the restart got %d %s", answer.Status, answer.Body)
+	f := newFleet(t, shortLease, database, database, database)
+	traffic := f.startTraffic()
+	traffic.stop()
+	for _, n := range f.nodes {
+		n.Kill()
+		f.withdraw(n)
 	}
-	for _, space := range []string{home, "any", "other"} {
-		f.nodes[2].Visit(space, "cy")
-	}
+	f.add(database)
 	f.settle()
-	if got := f.nodes[2].IDs(home); got != "cy bob ann" {
-		t.Errorf("the list is %q", got)
-	}
+	traffic.finish()
 }

@@ -26,12 +26,12 @@ type fleet struct {
 	rotation []*fleetNode
 }
 
-// fleetNode keeps its data directory and its peer address through restarts.
+// fleetNode keeps its peer address through restarts.
 type fleetNode struct {
 	*proctest.Process
 	apitest.Client
-	id, dir, database, peerAddress string
-	inFlight                       sync.WaitGroup
+	id, database, peerAddress string
+	inFlight                  sync.WaitGroup
 }
 
 // newFleet starts a node for each database URL, and waits until they share the partitions.
@@ -46,7 +46,7 @@ func newFleet(t *testing.T, flags []string, databases ...string) *fleet {
 }
 
 func (f *fleet) add(database string) *fleetNode {
-	n := &fleetNode{dir: f.t.TempDir(), database: database, peerAddress: proctest.FreeAddr(f.t)}
+	n := &fleetNode{database: database, peerAddress: proctest.FreeAddr(f.t)}
 	f.nodes = append(f.nodes, n)
 	f.start(n)
 	return n
@@ -55,7 +55,7 @@ func (f *fleet) add(database string) *fleetNode {
 func (f *fleet) start(n *fleetNode) {
 	f.t.Helper()
 	n.Process = proctest.Start(f.t, append([]string{
-		"--database-url", n.database, "--data-dir", n.dir, "--cluster-listen", n.peerAddress, "--cluster-secret", fleetSecret,
+		"--database-url", n.database, "--cluster-listen", n.peerAddress, "--cluster-secret", fleetSecret,
 	}, f.flags...)...)
 	n.Client = apitest.New(f.t, n.Process.URL)
 	n.id = n.status().Node.ID

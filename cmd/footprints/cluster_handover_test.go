@@ -44,7 +44,7 @@ func TestClusterGrowsRestartsAndShrinksWithoutAFailure(t *testing.T) {
 		settled(n)
 	}
 
-	traffic.finish(nil)
+	traffic.finish()
 	for _, failure := range traffic.failures {
 		t.Error(failure)
 	}

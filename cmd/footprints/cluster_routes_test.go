@@ -157,9 +157,9 @@ func TestClusterRefusesBadSettings(t *testing.T) {
 		"DB DIR --cluster-advertise=127.0.0.1:1": "--cluster-advertise needs --cluster-listen",
 		"DB DIR":                                 "start every server with --cluster-listen",
 
-		"LISTEN SECRET DIR": "needs --database-url",
-		"LISTEN SECRET DB":  "needs --data-dir",
-		"LISTEN DB DIR":     "--cluster-secret must have at least 16 bytes",
+		"LISTEN SECRET DIR":               "needs --database-url",
+		"LISTEN SECRET DB --journal=disk": "--journal disk cannot go with --cluster-listen",
+		"LISTEN DB DIR":                   "--cluster-secret must have at least 16 bytes",
 
 		"LISTEN DB DIR --cluster-secret=fifteen-letters":  "--cluster-secret must have at least 16 bytes",
 		"LISTEN DB DIR --cluster-secret=not-their-secret": "--cluster-secret has no secret in common",

@@ -1,14 +1,10 @@
 package main_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,8 +16,6 @@ import (
 )
 
 const trafficSpaces = 24
-
-var trafficVisitor = regexp.MustCompile(`guest\d{7}`)
 
 // fleetTraffic sends visits, batches and reads at a steady rate, and remembers every answer.
 // Each visit has a visitor of its own.
@@ -169,8 +163,8 @@ func (tr *fleetTraffic) read(c apitest.Client, space string) {
 }
 
 // finish stops the traffic, and checks that each recorded visit is there once, and no refused one at all.
-// Reads must have shown every visit answered before them, but for those stranded in a journal.
-func (tr *fleetTraffic) finish(stranded map[string]bool) {
+// Reads must have shown every visit answered before them.
+func (tr *fleetTraffic) finish() {
 	t := tr.fleet.t
 	t.Helper()
 	tr.stop()
@@ -198,39 +192,6 @@ func (tr *fleetTraffic) finish(stranded map[string]bool) {
 		t.Errorf("%d visits were recorded, and %d of them are listed", tr.answered, found)
 	}
 	for _, v := range tr.missed {
-		if !stranded[v.Visitor] {
-			t.Errorf("a read missed %+v, which had been answered", v)
-		}
+		t.Errorf("a read missed %+v, which had been answered", v)
 	}
-}
-
-// noteJournal adds the visitors whom the node has accepted and not flushed.
-func (n *fleetNode) noteJournal(visitors map[string]bool) {
-	files, _ := filepath.Glob(filepath.Join(n.dir, "journal", "*"))
-	for _, file := range files {
-		text, _ := os.ReadFile(file)
-		for _, visitor := range trafficVisitor.FindAll(text, -1) {
-			visitors[string(visitor)] = true
-		}
-	}
-}
-
-// turns spells out, for each space, who recorded its visits over time: V for a run of the given visitors, and o for others.
-func (tr *fleetTraffic) turns(visitors map[string]bool) map[string]string {
-	var recorded []*sentVisit
-	for _, v := range tr.visits {
-		if v.at != 0 {
-			recorded = append(recorded, v)
-		}
-	}
-	slices.SortFunc(recorded, func(a, b *sentVisit) int { return cmp.Compare(a.at, b.at) })
-	turns := map[string]string{}
-	for _, v := range recorded {
-		who := "o"
-		if visitors[v.Visitor] {
-			who = "V"
-		}
-		turns[v.Space] = strings.TrimSuffix(turns[v.Space], who) + who
-	}
-	return turns
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -20,25 +21,42 @@ import (
 type databaseFlags struct {
 	DatabaseURL     string `env:"FOOTPRINTS_DATABASE_URL,DATABASE_URL" placeholder:"URL" group:"Data" help:"Postgres 15 or later. Without it, a private Postgres runs under the data directory."`
 	DatabaseURLFile string `placeholder:"FILE" group:"Data" help:"Read --database-url from a file."`
-	DataDir         string `placeholder:"DIR" group:"Data" help:"Holds the journal and the private Postgres. Default: footprints in your state directory."`
+	DataDir         string `placeholder:"DIR" group:"Data" help:"Holds the disk journal and the private Postgres. Default: footprints in your state directory."`
 }
 
 // database is an open Store, and all that had to be started or locked for it.
 type database struct {
 	*persistence.Store
-	dir     string
+	flags   *databaseFlags
+	dir     string // the data directory, if it is in use
+	locked  bool
+	private bool // its Postgres runs under dir
 	closers []func() error
 }
 
-// withStore runs a tool that leaves the journal alone, and so may run beside a server.
+// access is what a command may do with the data directory.
+type access int
+
+const (
+	existingOnly access = iota // it may run beside a server, and has no use for a new, empty database
+	mayCreate                  // it may run beside a server, and may create the private Postgres
+	exclusive                  // it is the directory's only user, if it needs the directory at all
+)
+
+// withStore runs a tool that leaves the disk journal alone.
 func (f *databaseFlags) withStore(ctx context.Context, logger *slog.Logger, fn func(*persistence.Store) error) error {
-	return f.with(ctx, logger, false, func(db *database) error { return fn(db.Store) })
+	return f.with(ctx, logger, mayCreate, func(db *database) error { return fn(db.Store) })
 }
 
-// with runs fn on the database. An exclusive user also has the data directory to itself.
-func (f *databaseFlags) with(ctx context.Context, logger *slog.Logger, exclusive bool, fn func(*database) error) error {
-	db := &database{}
-	err := db.open(ctx, f, logger, exclusive)
+// withExistingStore is withStore for a tool that would only mislead if it ran on a new database.
+func (f *databaseFlags) withExistingStore(ctx context.Context, logger *slog.Logger, fn func(*persistence.Store) error) error {
+	return f.with(ctx, logger, existingOnly, func(db *database) error { return fn(db.Store) })
+}
+
+// with runs fn on the database.
+func (f *databaseFlags) with(ctx context.Context, logger *slog.Logger, access access, fn func(*database) error) error {
+	db := &database{flags: f}
+	err := db.open(ctx, logger, access)
 	if err == nil {
 		err = fn(db)
 	}
@@ -48,37 +66,57 @@ func (f *databaseFlags) with(ctx context.Context, logger *slog.Logger, exclusive
 	return err
 }
 
-func (db *database) open(ctx context.Context, f *databaseFlags, logger *slog.Logger, exclusive bool) error {
-	url, err := readSecret("database-url", f.DatabaseURLFile, f.DatabaseURL)
+func (db *database) open(ctx context.Context, logger *slog.Logger, access access) error {
+	url, err := readSecret("database-url", db.flags.DatabaseURLFile, db.flags.DatabaseURL)
 	if err != nil {
 		return err
 	}
-	if exclusive || url == "" {
-		if db.dir, err = f.dataDir(); err != nil {
+	if db.private = url == ""; db.private {
+		if url, err = db.reachPrivate(ctx, logger, access); err != nil {
 			return err
 		}
-	}
-	private := filepath.Join(db.dir, "postgres")
-	if url == "" && !exclusive {
-		url, _ = localpg.Attach(ctx, private)
-	}
-	if exclusive || url == "" {
-		if err := db.lock(); err != nil {
-			return fmt.Errorf("--data-dir: %w", err)
-		}
-	}
-	if url == "" {
-		server, err := localpg.Start(ctx, private, logger)
-		if err != nil {
-			return err
-		}
-		url, db.closers = server.URL(), append(db.closers, server.Stop)
 	}
 	if db.Store, err = persistence.Open(ctx, url); err != nil {
 		return fmt.Errorf("--database-url: %w", err)
 	}
 	db.closers = append(db.closers, func() error { db.Close(); return nil })
 	return nil
+}
+
+// reachPrivate returns the URL of the data directory's own Postgres, which it starts if need be.
+func (db *database) reachPrivate(ctx context.Context, logger *slog.Logger, access access) (url string, err error) {
+	if db.dir, err = db.flags.dataDir(); err != nil {
+		return "", err
+	}
+	home := filepath.Join(db.dir, "postgres")
+	hasPrivate, servedOutside := exists(home), exists(filepath.Join(db.dir, outsideMarker))
+	switch {
+	// A server may go back to a private Postgres that it had before. A tool cannot know which of the two is meant.
+	case !hasPrivate && (servedOutside || journal.Exists(journalPath(db.dir))), servedOutside && access != exclusive:
+		return "", fmt.Errorf("--database-url is needed, since %s belongs to a server that keeps its data in an outside Postgres; "+
+			"for a private Postgres, use another --data-dir", db.dir)
+	case !hasPrivate && access == existingOnly:
+		return "", fmt.Errorf("--database-url is needed, since there is no private Postgres in %s", db.dir)
+	}
+	if access != exclusive {
+		if url, _ = localpg.Attach(ctx, home); url != "" {
+			return url, nil
+		}
+	}
+	if err := db.lock(); err != nil {
+		return "", err
+	}
+	server, err := localpg.Start(ctx, home, logger)
+	if err != nil {
+		return "", err
+	}
+	db.closers = append(db.closers, server.Stop)
+	return server.URL(), nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (f *databaseFlags) dataDir() (string, error) {
@@ -95,27 +133,26 @@ func (f *databaseFlags) dataDir() (string, error) {
 	return filepath.Join(home, ".local", "state", "footprints"), nil
 }
 
-func (db *database) lock() error {
-	if err := os.MkdirAll(db.dir, 0o700); err != nil {
+// lock takes the data directory for this process alone, and creates it if need be.
+func (db *database) lock() (err error) {
+	if db.locked {
+		return nil
+	}
+	if db.dir, err = db.flags.dataDir(); err != nil {
 		return err
 	}
+	if err := os.MkdirAll(db.dir, 0o700); err != nil {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
 	lock := flock.New(filepath.Join(db.dir, "lock"))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		return fmt.Errorf("%s is in use by another footprints process", db.dir)
+	if db.locked, err = lock.TryLock(); err != nil {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
+	if !db.locked {
+		return fmt.Errorf("--data-dir: %s is in use by another footprints process", db.dir)
 	}
 	db.closers = append(db.closers, lock.Unlock)
-	return err
-}
-
-func journalPath(dataDir string) string { return filepath.Join(dataDir, "journal") }
-
-func (db *database) openJournal(ctx context.Context) (*journal.Dir, error) {
-	id, err := db.DatabaseID(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return journal.OpenDir(journalPath(db.dir), id)
+	return nil
 }
 
 // prepareSchema applies the pending migrations, or only checks that there are none.

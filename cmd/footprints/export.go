@@ -13,6 +13,7 @@ import (
 
 	"footprints/internal/archive"
 	"footprints/persistence"
+	"footprints/persistence/writebehind"
 )
 
 type exportCommand struct {
@@ -22,7 +23,7 @@ type exportCommand struct {
 }
 
 func (c *exportCommand) Run(ctx context.Context, logger *slog.Logger) error {
-	return c.withStore(ctx, logger, func(store *persistence.Store) error {
+	return c.withExistingStore(ctx, logger, func(store *persistence.Store) error {
 		if err := prepareSchema(ctx, store, false, logger); err != nil {
 			return err
 		}
@@ -40,7 +41,8 @@ func (c *exportCommand) Run(ctx context.Context, logger *slog.Logger) error {
 	})
 }
 
-// awaitFlushes returns once the running servers have flushed all that they had answered when it began.
+// awaitFlushes returns once the running servers have flushed all that they had answered when it began,
+// and what dead ones left in the Postgres journal has been replayed.
 func (c *exportCommand) awaitFlushes(ctx context.Context, store *persistence.Store, logger *slog.Logger) error {
 	began, err := store.ClusterTime(ctx)
 	if err != nil {
@@ -59,11 +61,11 @@ func (c *exportCommand) awaitFlushes(ctx context.Context, store *persistence.Sto
 			continue
 		}
 		for _, m := range members {
-			if !m.Live {
+			if !m.Live && !m.JournalInPostgres {
 				logger.Warn("a server did not stop cleanly; the export lacks what is in its journal until that is served or drained", "node", m.Journal)
 			}
 		}
-		return nil
+		return writebehind.ReplayAbandoned(ctx, store, logger)
 	}
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"footprints/actors"
 	"footprints/api"
-	"footprints/internal/visit"
 )
 
 // stopTimeout bounds the handover and the last flush.
@@ -34,6 +33,8 @@ type service struct {
 	hangups   chan os.Signal
 	peers     actors.Peers
 	ports     api.Ports
+
+	journalInPostgres bool
 }
 
 func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
@@ -49,7 +50,7 @@ func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
 	}
 	defer stopTracing()
 	s.tracer = tracer
-	return c.with(ctx, logger, true, func(db *database) error {
+	return c.with(ctx, logger, exclusive, func(db *database) error {
 		node, err := s.startNode(ctx, db)
 		if err != nil {
 			return err
@@ -67,6 +68,9 @@ func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
 
 func (s *service) prepare() (err error) {
 	if err := s.check(); err != nil {
+		return err
+	}
+	if s.journalInPostgres, err = s.inPostgres(s.ClusterListen != ""); err != nil {
 		return err
 	}
 	if s.keys, err = s.loadKeys(); err != nil {
@@ -108,19 +112,19 @@ func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, er
 	if err := prepareSchema(ctx, db.Store, !s.NoMigrate, s.logger); err != nil {
 		return nil, err
 	}
-	dir, err := db.openJournal(ctx)
+	dir, err := db.journalForServing(ctx, s.journalInPostgres, s.logger)
 	if err != nil {
 		return nil, err
 	}
 	node, err := actors.Start(ctx, actors.Config{
-		Store: db.Store, Journal: dir, Peers: s.peers, Clock: visit.SystemClock(), Logger: s.logger,
+		Store: db.Store, Journal: dir, Peers: s.peers, Clock: machine.clock, Logger: s.logger,
 		SpaceLimit: s.SpaceLimit, VisitorLimit: s.VisitorLimit, Window: s.LimitWindow.Duration, Buckets: s.LimitBuckets,
 		Retention: s.Retention.Duration, DedupeWindow: s.DedupeWindow.Duration, FlushInterval: s.FlushInterval.Duration,
 		IdleTimeout: s.IdleTimeout.Duration, Lease: s.Lease.Duration, RequestTimeout: s.RequestTimeout.Duration,
 		MaxSpaceBytes: s.budget.spaces, MaxJournalBytes: s.budget.journal,
 	})
 	if err == nil {
-		s.logger.Info("started", "version", currentVersion(), "node", dir.ID(), "data_dir", db.dir)
+		s.logger.Info("started", "version", currentVersion(), "node", node.Status().Journal, "data_dir", db.dir)
 	}
 	return node, err
 }

@@ -35,6 +35,7 @@ type serveCommand struct {
 	CORSOrigin      []string `name:"cors-origin" placeholder:"ORIGIN" group:"Browsers" help:"An origin whose pages may call with a token, such as https://example.com. Repeatable."`
 
 	databaseFlags
+	journalFlags
 	NoMigrate     bool     `group:"Data" help:"Refuse to start on pending migrations, instead of applying them."`
 	FlushInterval duration `default:"5s" group:"Data" help:"How often accepted visits go to Postgres."`
 	Retention     duration `placeholder:"90d" group:"Data" help:"Hide and delete entries older than this. Default: keep everything."`

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -10,10 +11,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 const (
-	format        = 1
+	// format 2 adds timelines and typed records. A journal of format 1 is still replayed.
+	format        = 2
 	identityFile  = "identity.json"
 	segmentSuffix = ".segment"
 )
@@ -23,15 +26,23 @@ type identity struct {
 	Format   int    `json:"format"`
 	Journal  string `json:"journal"`
 	Database string `json:"database"`
+	Timeline string `json:"timeline"` // in format 1, the same as Journal
 }
 
-// Dir is the folder of one journal. The caller must be the only process that uses it.
+// Dir is the folder of one disk journal. The caller must be the only process that uses it.
 type Dir struct {
-	path     string
-	identity identity
-	// Left lists the segments that an earlier run left, oldest first. The newest may be empty.
+	// FS may be replaced before the journal starts.
+	FS FS
+	// Left lists the segments that an earlier process left, oldest first. The newest may be empty.
 	Left []int64
+
+	path     string
+	folder   fs.FileInfo
+	identity identity
 }
+
+// NewID makes up the id of a node or a timeline.
+func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
 // OpenDir opens or creates the journal for a database, and checks every segment in it.
 // A journal that still holds records for another database is refused.
@@ -39,8 +50,9 @@ func OpenDir(path, database string) (*Dir, error) {
 	if err := errors.Join(os.MkdirAll(path, 0o700), syncDir(filepath.Dir(path))); err != nil {
 		return nil, err
 	}
-	d := &Dir{path: path}
-	if err := errors.Join(d.listSegments(), d.readIdentity()); err != nil {
+	folder, err := os.Stat(path)
+	d := &Dir{FS: OS{}, path: path, folder: folder}
+	if err := errors.Join(err, d.listSegments(), d.readIdentity()); err != nil {
 		return nil, err
 	}
 	holdsRecords, err := d.check()
@@ -56,8 +68,8 @@ func OpenDir(path, database string) (*Dir, error) {
 	if err := d.Retire(); err != nil {
 		return nil, err
 	}
-	d.identity = identity{Format: format, Journal: strings.ToLower(rand.Text()[:16]), Database: database}
-	return d, d.writeIdentity()
+	d.identity = identity{Journal: NewID(), Database: database}
+	return d, d.StartTimeline(NewID())
 }
 
 // Exists reports whether path holds a journal.
@@ -66,42 +78,89 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// ID names the journal, for as long as its folder lives.
+// BelongsTo reports whether path holds a journal for the database. It needs no lock, and changes nothing.
+func BelongsTo(path, database string) bool {
+	d := Dir{path: path}
+	_ = d.readIdentity() // OpenDir reports what is wrong with it
+	return d.Database() == database
+}
+
+// ID names the journal's node, for as long as the folder lives. A copy of the folder has the same ID.
 func (d *Dir) ID() string { return d.identity.Journal }
 
 // Database is the id of the database that the journal is for.
 func (d *Dir) Database() string { return d.identity.Database }
 
-// Read returns the records of a segment, joined.
-func (d *Dir) Read(segment int64) ([]byte, error) {
-	c, err := d.parse(segment)
-	return c.payload, err
+// Timeline names the timeline that the segments belong to.
+func (d *Dir) Timeline() string { return d.identity.Timeline }
+
+// Location tells this folder from any copy of it, for as long as the machine stays up.
+func (d *Dir) Location() string {
+	machine, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		host, _ := os.Hostname()
+		machine = []byte(host)
+	}
+	stat := d.folder.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf("%s/%d/%d", bytes.TrimSpace(machine), stat.Dev, stat.Ino)
 }
 
-// Remove deletes a segment that Postgres now holds.
-func (d *Dir) Remove(segment int64) error {
-	if err := os.Remove(d.segmentPath(segment)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// Read returns the records of a segment, joined. complete is false if its writer had not ended it,
+// so that another copy of the folder may hold more of it.
+func (d *Dir) Read(segment int64) (records []byte, complete bool, err error) {
+	c, err := d.parse(segment)
+	return c.payload, c.closed, err
+}
+
+// StartTimeline deletes the segments that were left, which must have been applied, and turns to a new timeline.
+func (d *Dir) StartTimeline(timeline string) error {
+	if err := d.removeLeft(); err != nil {
 		return err
 	}
-	return syncDir(d.path)
+	d.identity.Format, d.identity.Timeline = format, timeline
+	return d.writeIdentity()
 }
 
-// RemoveLeft deletes the segments that an earlier run left.
-func (d *Dir) RemoveLeft() error {
+// Retire deletes a journal whose records are all in Postgres, so that the folder's next user starts a new one.
+func (d *Dir) Retire() error {
+	if err := errors.Join(d.listSegments(), d.removeLeft()); err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(d.path, identityFile))
+}
+
+func (d *Dir) removeLeft() error {
 	for ; len(d.Left) > 0; d.Left = d.Left[1:] {
-		if err := d.Remove(d.Left[0]); err != nil {
+		if err := d.remove(d.Left[0]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Retire deletes a journal whose records are all in Postgres, so that the folder's next user starts a new one.
-func (d *Dir) Retire() error {
-	if err := errors.Join(d.listSegments(), d.RemoveLeft()); err != nil {
+func (d *Dir) remove(segment int64) error {
+	if err := os.Remove(d.segmentPath(segment)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(d.path, identityFile))
+	return syncDir(d.path)
+}
+
+// hasIdentity reports whether the folder that was opened is still at its path, with its identity.
+func (d *Dir) hasIdentity() bool {
+	_, err := os.Stat(filepath.Join(d.path, identityFile))
+	return !errors.Is(err, fs.ErrNotExist) && isAt(d.path, d.folder)
+}
+
+// holds reports whether the next start would find the segment.
+func (d *Dir) holds(s *segmentFile) bool { return isAt(d.segmentPath(s.number), s.info) }
+
+// isAt is false only if the path is known to lead to another file, or to none.
+func isAt(path string, file fs.FileInfo) bool {
+	found, err := os.Stat(path)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return os.SameFile(found, file)
 }
 
 // check allows damage only as a torn tail: with no valid frame anywhere after it.
@@ -132,7 +191,7 @@ func (d *Dir) check() (holdsRecords bool, err error) {
 
 func (d *Dir) parse(segment int64) (contents, error) {
 	file, err := os.ReadFile(d.segmentPath(segment))
-	return parseSegment(file, seedOf(d.ID(), segment)), err
+	return parseSegment(file, seedOf(d.Timeline(), segment)), err
 }
 
 func (d *Dir) segmentPath(segment int64) string {
@@ -163,8 +222,11 @@ func (d *Dir) readIdentity() error {
 	if err != nil {
 		return fmt.Errorf("the journal is damaged: reading %s in %s: %w", identityFile, d.path, err)
 	}
-	if d.identity.Format != format {
-		return fmt.Errorf("the journal in %s has format %d, and this version reads format %d", d.path, d.identity.Format, format)
+	if d.identity.Format < 1 || d.identity.Format > format {
+		return fmt.Errorf("the journal in %s has format %d, and this version reads formats 1 to %d", d.path, d.identity.Format, format)
+	}
+	if d.identity.Format == 1 {
+		d.identity.Timeline = d.identity.Journal
 	}
 	return nil
 }

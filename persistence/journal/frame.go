@@ -19,9 +19,9 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// seedOf ties checksums to one segment of one journal.
-func seedOf(journalID string, segment int64) uint32 {
-	return crc32.Checksum(fmt.Appendf(nil, "%s/%d", journalID, segment), castagnoli)
+// seedOf ties checksums to one segment of one timeline.
+func seedOf(timeline string, segment int64) uint32 {
+	return crc32.Checksum(fmt.Appendf(nil, "%s/%d", timeline, segment), castagnoli)
 }
 
 // checksum also covers the frame's offset, so that stale or misplaced bytes never pass for a frame.

@@ -18,21 +18,30 @@ func check(t testing.TB, err error) {
 	}
 }
 
+func startDisk(t testing.TB, dir *Dir, stallTimeout time.Duration) *Disk {
+	t.Helper()
+	j, err := StartDisk(DiskConfig{
+		Dir: dir, Segment: 1, StallTimeout: stallTimeout,
+		OnFailure: func(err error) { t.Error(err) }, OnRemoved: func() { t.Error(ErrRemoved) },
+	})
+	check(t, err)
+	return j
+}
+
 // write makes a journal with one segment for each list, and one frame for each record.
 func write(t testing.TB, segments ...[]string) *Dir {
 	t.Helper()
 	dir, err := OpenDir(t.TempDir(), "db")
 	check(t, err)
-	j, err := Start(dir, 1, time.Minute, func(err error) { t.Error(err) })
-	check(t, err)
+	j := startDisk(t, dir, time.Minute)
 	for i, records := range segments {
 		if i > 0 {
-			check(t, j.Cut(new(sync.Mutex), func(LSN) {}))
+			j.Rotate(new(sync.Mutex), func(LSN) {})
 		}
 		for _, record := range records {
 			lsn, err := j.Append([]byte(record))
 			check(t, err)
-			check(t, j.Wait(lsn))
+			check(t, j.WaitDurable(t.Context(), lsn))
 		}
 	}
 	check(t, j.Close())
@@ -46,7 +55,7 @@ func readAll(path string) (string, error) {
 	}
 	var all []byte
 	for _, segment := range dir.Left {
-		payload, err := dir.Read(segment)
+		payload, _, err := dir.Read(segment)
 		if err != nil {
 			return "", err
 		}
@@ -62,23 +71,22 @@ func edit(t testing.TB, path string, change func([]byte) []byte) {
 	check(t, os.WriteFile(path, change(file), 0o600))
 }
 
-func TestRecordsFromManyWritersAllSurviveCuts(t *testing.T) {
+func TestRecordsFromManyWritersAllSurviveRotations(t *testing.T) {
 	dir, err := OpenDir(t.TempDir(), "db")
 	check(t, err)
-	j, err := Start(dir, 1, time.Minute, func(err error) { t.Error(err) })
-	check(t, err)
+	j := startDisk(t, dir, time.Minute)
 	var (
-		writers sync.WaitGroup
-		cutting sync.Mutex
+		writers  sync.WaitGroup
+		rotating sync.Mutex
 	)
 	for w := range 16 {
 		writers.Go(func() {
 			for i := range 40 {
 				lsn, err := j.Append(fmt.Appendf(nil, "%02d.%02d ", w, i))
 				if err == nil && w == 0 && i%8 == 0 {
-					err = j.Cut(&cutting, func(LSN) {})
+					j.Rotate(&rotating, func(LSN) {})
 				}
-				if err != nil || j.Wait(lsn) != nil {
+				if err != nil || j.WaitDurable(t.Context(), lsn) != nil {
 					t.Error("a write failed:", err)
 				}
 			}
@@ -161,7 +169,7 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint8, junk []byte) {
 		file := slices.Clone(whole[:300])
 		copy(file[at:], junk)
-		c := parseSegment(file, seedOf(dir.ID(), 1))
+		c := parseSegment(file, seedOf(dir.Timeline(), 1))
 		if !slices.Contains([]string{"", "alpha", "alphabeta", "alphabetagamma"}, string(c.payload)) {
 			t.Fatalf("read %q", c.payload)
 		}

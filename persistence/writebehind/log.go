@@ -17,71 +17,109 @@ import (
 	"footprints/persistence/journal"
 )
 
-// mostSegmentBytes is the size at which a flush comes early, unless the journal as a whole is small.
-const mostSegmentBytes = 128 << 20
-
 // ErrFull means that the unflushed writes have reached their bound.
 var ErrFull = errors.New("the journal is full, because Postgres is down or not keeping up")
 
 // Config sets up a Log.
 type Config struct {
-	Store       *persistence.Store
-	Feed        *changes.Feed
-	Dir         *journal.Dir
-	MaxBytes    int64                // of unflushed writes
-	Patience    time.Duration        // with a slow sync
-	ClusterTime func() time.Duration // reads the steady clock
-	Logger      *slog.Logger
-	OnFailure   func(error) // the journal's disk failed, and the process must stop
+	Store        *persistence.Store
+	Feed         *changes.Feed
+	Dir          *journal.Dir // nil keeps the journal in Postgres
+	Incarnation  string       // of this process
+	MaxBytes     int64        // of unflushed writes
+	StallTimeout time.Duration
+	ClusterTime  func() time.Duration
+	Logger       *slog.Logger
+	OnFailure    func(error) // the journal's disk failed or is gone, and the process must stop
 }
 
 // Log is safe for concurrent use.
 type Log struct {
 	Config
-	journal  *journal.Journal
-	life     context.Context // ends at Close
-	end      context.CancelFunc
-	flushing chan struct{} // held by the one flush that may run
-	crowded  chan struct{}
+	id, database string
+	frames       *persistence.Frames
+	current      atomic.Value // a journal.Journal, replaced under mu
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+
+	flushing   chan struct{} // held by the one flush that may run
+	recovering chan struct{} // held by the one Recover that may run
+	crowded    chan struct{}
+	untrimmed  int64 // the latest segment that is applied but not yet deleted, or zero; flushing guards it
+
 	applied  atomic.Int64 // the Checkpoint that Postgres last confirmed
 	wentBack atomic.Bool  // Postgres has lost writes that it confirmed, and nobody has been told yet
 
-	mu      sync.Mutex
-	open    *segment
-	sealed  []*segment // oldest first
-	scratch []byte
-	relief  chan struct{} // closes when a flush cuts the open segment, or fails
-	stats   FlushStats
+	mu        sync.Mutex
+	open      *segment
+	sealed    []*segment // oldest first
+	recovered [visit.Partitions]bool
+	scratch   []byte
+	stats     FlushStats
+	progress  int64 // how many of sealed[0]'s bytes the running flush has applied
 }
 
-// Open replays what an earlier run left in the journal, and starts a new segment.
+// Open replays what an earlier process left in a disk journal, and starts a new timeline.
+// The Postgres journal starts with the first Recover.
 func Open(ctx context.Context, config Config) (*Log, error) {
-	l := &Log{Config: config, flushing: make(chan struct{}, 1), crowded: make(chan struct{}, 1), relief: make(chan struct{})}
-	next, err := l.replay(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("replaying the journal: %w", err)
+	l := newLog(config)
+	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l.Store.Identify(l.id, l.Incarnation)
+	open := l.openPostgres
+	if l.Dir != nil {
+		open = l.openDisk
 	}
-	// The old segments go only once the new one exists: its number is the record of how far we had come.
-	if l.journal, err = journal.Start(l.Dir, next, l.Patience, l.OnFailure); err != nil {
+	if err := open(ctx); err != nil {
+		l.cancel()
 		return nil, err
 	}
-	if err := l.Dir.RemoveLeft(); err != nil {
-		return nil, errors.Join(err, l.journal.Close())
-	}
-	l.open = newSegment(next, 0)
-	l.life, l.end = context.WithCancel(context.WithoutCancel(ctx))
 	return l, nil
 }
 
-// Append accepts a write, unless there is no room for it. The caller must Wait before it answers.
+func newLog(config Config) *Log {
+	l := &Log{
+		Config: config, id: journal.NewID(), frames: config.Store.Frames(),
+		flushing: make(chan struct{}, 1), recovering: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
+	}
+	if l.Dir != nil {
+		l.id, l.database = l.Dir.ID(), l.Dir.Database()
+	}
+	return l
+}
+
+// ID names the node: for as long as its disk journal lives, or else for this process only.
+func (l *Log) ID() string { return l.id }
+
+// Database is the id of the database that the Log writes to.
+func (l *Log) Database() string { return l.database }
+
+func (l *Log) journal() journal.Journal { return l.current.Load().(journal.Journal) }
+
+func (l *Log) timeline() string { return l.journal().Timeline() }
+
+// Append accepts a write. After an error nothing has changed. Otherwise the write may take effect
+// whatever happens next, and the caller must call WaitDurable before it says that it has.
 func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.LSN, error) {
+	for {
+		lsn, err := l.tryAppend(key, r)
+		if !errors.Is(err, journal.ErrNoSpace) || !l.journal().AwaitRoom() {
+			return lsn, err
+		}
+	}
+}
+
+func (l *Log) tryAppend(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.unflushedBytes() >= l.MaxBytes {
+	switch {
+	case l.Dir == nil && !l.recovered[key.Partition()]:
+		return 0, journal.ErrFenced
+	case l.unflushedBytes() >= l.MaxBytes:
 		return 0, ErrFull
 	}
 	l.scratch = r.appendTo(l.scratch[:0])
-	lsn, err := l.journal.Append(l.scratch)
+	lsn, err := l.journal().Append(l.scratch)
 	if err != nil {
 		return 0, err
 	}
@@ -96,38 +134,21 @@ func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 	return lsn, nil
 }
 
-// Wait returns once the lsn's write, and every one before it, is on disk.
-func (l *Log) Wait(lsn journal.LSN) error { return l.journal.Wait(lsn) }
-
-// Crowded signals that enough is pending to flush ahead of time.
-func (l *Log) Crowded() <-chan struct{} { return l.crowded }
-
-// Pace holds a bulk writer back, for at most patience, while flushes are working but behind.
-// Bulk writers so slow to Postgres's pace, and leave the rest of the journal to everyone else.
-func (l *Log) Pace(patience time.Duration) {
-	l.mu.Lock()
-	behind, relief := l.isCrowded() && !l.stats.Failing, l.relief
-	l.mu.Unlock()
-	if behind {
-		select {
-		case <-relief:
-		case <-time.After(patience):
-		}
-	}
-}
-
-// Orphan says that the node has given up a partition, which the pending writes may belong to.
-func (l *Log) Orphan() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, s := range l.sealed {
-		s.orphaned.Store(true)
-	}
-	l.open.orphaned.Store(l.open.bytes > 0)
+// WaitDurable returns once the write with that LSN, and every one before it, would survive a crash.
+// After an error the write may or may not.
+func (l *Log) WaitDurable(ctx context.Context, lsn journal.LSN) error {
+	return l.journal().WaitDurable(ctx, lsn)
 }
 
 // Applied is the Checkpoint that Postgres last confirmed.
 func (l *Log) Applied() persistence.Checkpoint { return persistence.Checkpoint(l.applied.Load()) }
+
+// confirm raises Applied. Slices commit in any order.
+func (l *Log) confirm(checkpoint persistence.Checkpoint) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.applied.Store(max(l.applied.Load(), int64(checkpoint)))
+}
 
 // Compare looks for a restore from a backup. confirmed is what Applied said before Postgres was asked, and found is its answer.
 // Each flush has to look too, since it moves the Checkpoint past the evidence.
@@ -137,56 +158,31 @@ func (l *Log) Compare(confirmed, found persistence.Checkpoint) {
 	}
 }
 
-// WentBack reports, once for each time, that the database was found to lack writes that this journal had flushed to it.
+// WentBack reports, once for each time, that the database was found to lack writes that this node had flushed to it.
 func (l *Log) WentBack() bool { return l.wentBack.Swap(false) }
 
-// Backlog describes the writes that Postgres does not have yet.
-type Backlog struct {
-	Bytes, MaxBytes int64
-	Age             time.Duration // of the oldest
-	FlushStats
-}
-
-// FlushStats counts the flushes that had something to write.
-type FlushStats struct {
-	Flushes, Failures int64
-	FlushTime         time.Duration
-	Failing           bool // the latest one failed
-}
-
-// Backlog reports on the unflushed writes.
-func (l *Log) Backlog() Backlog {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	b := Backlog{Bytes: l.unflushedBytes(), MaxBytes: l.MaxBytes, FlushStats: l.stats}
-	if len(l.sealed) > 0 {
-		b.Age = time.Since(l.sealed[0].since)
-	} else if b.Bytes > 0 {
-		b.Age = time.Since(l.open.since)
-	}
-	return b
-}
-
-// Close stops any flush and syncs the journal. What is still unflushed waits there for the next Open.
+// Close stops any flush and commits the journal. What is still unflushed waits there to be replayed.
 func (l *Log) Close() error {
-	l.end()
+	l.cancel()
+	l.recovering <- struct{}{}
 	l.flushing <- struct{}{}
-	return l.journal.Close()
-}
-
-// These need mu.
-
-func (l *Log) isCrowded() bool { return l.open.bytes >= min(l.MaxBytes/4, mostSegmentBytes) }
-
-func (l *Log) unflushedBytes() int64 {
-	bytes := l.open.bytes
-	for _, s := range l.sealed {
-		bytes += s.bytes
+	if err := l.journal().Close(); err != nil {
+		return fmt.Errorf("closing the journal: %w", err)
 	}
-	return bytes
+	if l.Dir == nil && l.Backlog().Bytes == 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), l.StallTimeout)
+		defer cancel()
+		_ = l.Store.EndTimeline(ctx, l.timeline()) // or else whoever next fences an expired node does it
+	}
+	return nil
 }
 
-func (l *Log) relieve() {
-	close(l.relief)
-	l.relief = make(chan struct{})
+// acquire takes a lock that is a channel with room for one.
+func acquire(ctx context.Context, lock chan<- struct{}) error {
+	select {
+	case lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -48,7 +48,7 @@ func (l *Log) copyPending(key visit.SpaceKey) pending {
 func (p *pending) fold(head *persistence.Head) (*persistence.Delta, error) {
 	d := &persistence.Delta{Key: p.key}
 	for _, part := range p.parts {
-		if persistence.CheckpointOf(part.segment, p.key.Partition()) > head.Applied {
+		if !head.Covers(part.segment, p.key.Partition()) {
 			if err := part.records.foldInto(d, head); err != nil {
 				return nil, err
 			}
@@ -60,7 +60,7 @@ func (p *pending) fold(head *persistence.Head) (*persistence.Delta, error) {
 // settle must come before anything from a merged read is used. Records are not shown until they
 // are on disk, and a change that one read has shown must be known to the next, from memory.
 func (l *Log) settle(ctx context.Context, last journal.LSN, version int64) error {
-	if err := l.Wait(last); err != nil {
+	if err := l.WaitDurable(ctx, last); err != nil {
 		return err
 	}
 	return l.Feed.Reach(ctx, version)
@@ -75,7 +75,7 @@ func (l *Log) Load(ctx context.Context, spaces []*persistence.Activation) (versi
 		pendings[i] = l.copyPending(a.Key)
 		oldest, last = min(oldest, pendings[i].oldest), max(last, pendings[i].last)
 	}
-	head, err := l.Store.Load(ctx, spaces, l.Dir.ID(), oldest, l.ClusterTime())
+	head, err := l.Store.Load(ctx, spaces, l.timeline(), oldest, l.ClusterTime())
 	if err != nil {
 		return 0, err
 	}

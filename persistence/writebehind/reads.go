@@ -12,7 +12,7 @@ import (
 func (l *Log) readMerged(ctx context.Context, key visit.SpaceKey, fn func(*persistence.Snapshot, *persistence.Delta) error) error {
 	p := l.copyPending(key)
 	var version int64
-	err := l.Store.ReadSpace(ctx, key, l.Dir.ID(), p.oldest, func(snap *persistence.Snapshot) error {
+	err := l.Store.ReadSpace(ctx, key, l.timeline(), p.oldest, func(snap *persistence.Snapshot) error {
 		version = snap.Version
 		deltas, err := snap.Fold(ctx, p.orphaned, func(head *persistence.Head) ([]*persistence.Delta, error) {
 			d, err := p.fold(head)

@@ -273,7 +273,6 @@ func failSync(r *run, n *node) bool {
 // cutPower holds the sync first, so that there is something to lose, and time to answer it by mistake.
 func cutPower(r *run, n *node) bool {
 	n.board.StallSync.On.Store(true)
-	n.board.PanicInAppend.On.Store(r.coin())
 	time.Sleep(r.between(20*time.Millisecond, flushInterval/2))
 	n.kill()
 	n.board.StallSync.On.Store(false)
@@ -291,7 +290,6 @@ func stepClock(r *run, n *node) bool {
 func panicActors(r *run, n *node) bool {
 	for range 5 {
 		r.turnOn(&n.board.PanicInTurn)
-		r.turnOn(&n.board.PanicInAppend)
 	}
 	return true
 }

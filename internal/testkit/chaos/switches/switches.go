@@ -21,9 +21,9 @@ const (
 // Board outlives the process, like the machine that it stands for.
 type Board struct {
 	FailSync, StallSync, DiskFull Switch
-	// A panic goes off once: as a space's turn begins, or as it appends to the journal.
-	PanicInTurn, PanicInAppend Switch
-	Skew                       atomic.Int64 // of the wall clock, in microseconds
+	// A panic goes off once: as a space's turn begins.
+	PanicInTurn Switch
+	Skew        atomic.Int64 // of the wall clock, in microseconds
 }
 
 // Switch counts the times that the process found it on, so that a fault which never bites is noticed.

@@ -1,0 +1,88 @@
+package writebehind
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// maxSegmentBytes is the size at which a flush comes early, unless the journal as a whole is small.
+	maxSegmentBytes = 128 << 20
+	// halfwayDelay is what a bulk writer waits when the backlog is halfway from that size to its ceiling.
+	halfwayDelay = 50 * time.Millisecond
+)
+
+// Backlog describes the writes that the tables do not have yet.
+type Backlog struct {
+	Bytes, MaxBytes int64
+	Age             time.Duration // of the oldest
+	FlushStats
+}
+
+// FlushStats counts the flushes that had something to write.
+type FlushStats struct {
+	Flushes, Failures int64
+	FlushTime         time.Duration
+	Failing           bool // the latest one failed, or has had to start again
+}
+
+// Backlog reports on the unflushed writes.
+func (l *Log) Backlog() Backlog {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := Backlog{Bytes: l.unflushedBytes(), MaxBytes: l.MaxBytes, FlushStats: l.stats}
+	if len(l.sealed) > 0 {
+		b.Age = time.Since(l.sealed[0].since)
+	} else if b.Bytes > 0 {
+		b.Age = time.Since(l.open.since)
+	}
+	return b
+}
+
+// Crowded signals that enough is pending to flush ahead of time.
+func (l *Log) Crowded() <-chan struct{} { return l.crowded }
+
+// Pace holds a bulk writer back while flushes are working but behind, for at most half the time
+// that ctx has left. Bulk writers so slow to Postgres's rate, and leave the rest of the journal to everyone else.
+func (l *Log) Pace(ctx context.Context) {
+	l.mu.Lock()
+	delay := backpressure(l.unflushedBytes()-l.progress, l.flushThreshold())
+	failing := l.stats.Failing
+	l.mu.Unlock()
+	if delay == 0 || failing {
+		return
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		delay = min(delay, time.Until(deadline)/2)
+	}
+	select {
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
+}
+
+// backpressure grows smoothly from nothing at the threshold, and steeply near the ceiling. The
+// backlog therefore settles where writers add as much as flushes take away, with every writer waiting a little.
+func backpressure(backlog, threshold int64) time.Duration {
+	// Memory holds a segment until all of it is applied, so up to twice the backlog: 7/8 of the bound.
+	ceiling := threshold * 7 / 4
+	if backlog <= threshold {
+		return 0
+	}
+	room := max(ceiling-backlog, threshold/64, 1)
+	return time.Duration(float64(halfwayDelay) * float64(backlog-threshold) / float64(room))
+}
+
+func (l *Log) flushThreshold() int64 { return min(l.MaxBytes/4, maxSegmentBytes) }
+
+// isCrowded needs mu.
+func (l *Log) isCrowded() bool { return l.open.bytes >= l.flushThreshold() }
+
+// unflushedBytes needs mu.
+func (l *Log) unflushedBytes() int64 {
+	bytes := l.open.bytes
+	for _, s := range l.sealed {
+		bytes += s.bytes
+	}
+	return bytes
+}
