@@ -11,8 +11,9 @@ import (
 //go:embed static
 var files embed.FS
 
-// policy lets the page reach only its own server. Trusted Types also make the browser refuse any text as markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+// policy lets the page reach only its own server, but for members' avatars.
+// Trusted Types also make the browser refuse any text as markup.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' http: https:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // The machine's own table of types is not used, as a wrong entry there would stop the scripts from loading.

@@ -1,44 +1,82 @@
-// The key prompt, and what the key may do.
+// The key prompt, the client that carries the key, and what the key may do.
 
-import { call, forgetKey, hasKey, keepKey, Problem } from "./api.js";
-import { element, find, input, notice, onSubmit } from "./dom.js";
+import { Footprints, FootprintsError } from "./client.js";
+import { element, find, input, notice, onSubmit, pause } from "./dom.js";
+import { explain } from "./format.js";
 
-export let mayWrite = true;
+/** @import { Status } from "./client.js" */
 
-/** @param {unknown} error */
-export const isRefusedKey = (error) => error instanceof Problem && (error.status === 401 || error.status === 403);
+const storageName = "footprints-key";
+const recheckInterval = 2000;
+
+/**
+ * Batching is off, so that a read that waits for Postgres holds up no other panel. Retries are off, so that a failure shows at once.
+ * The address is the page's own, which keeps a proxy's path prefix.
+ * @param {string} key @param {number} timeout
+ */
+const connect = (key, timeout) => new Footprints(new URL(".", location.href), { key, timeout, batching: false, retry: false });
+
+const storedKey = () => sessionStorage.getItem(storageName) ?? "";
+
+/** @param {number} timeout for each call, in milliseconds */
+export const client = (timeout = 15_000) => connect(storedKey(), timeout);
+
+/** @param {unknown} error @returns {error is FootprintsError} */
+export const isRefusedKey = (error) => error instanceof FootprintsError && (error.status === 401 || error.status === 403);
 
 /** Starts over, so that nothing that the key has read stays on the page. */
 export function lock() {
-  forgetKey();
+  sessionStorage.removeItem(storageName);
   location.reload();
 }
 
-/** Returns once the server lets this page read. */
-export async function unlock() {
+/**
+ * Returns once the server has accepted a key, or has shown that it needs none. Only an accepted key is stored.
+ * @param {() => void} onNoAnswer
+ */
+export async function unlock(onNoAnswer) {
   const dialog = find("#key-dialog", HTMLDialogElement);
   dialog.oncancel = (event) => event.preventDefault();
-  for (let refusal; (refusal = await refusalOf("status")); ) {
-    const why = refusal === 403 ? "That key can only record visits. Use a read key or a full key." : "The server does not know that key.";
-    notice("#key-error", hasKey() ? why : "");
-    forgetKey();
-    if (!dialog.open) dialog.showModal();
-    await new Promise((resolve) => onSubmit("#key-form", () => resolve(null)));
-    keepKey(input("#key").value);
+  let key = storedKey();
+  let onKeyTyped = () => {};
+  onSubmit("#key-form", () => {
+    key = input("#key").value;
     input("#key").value = "";
-  }
-  dialog.close();
+    onKeyTyped();
+  });
 
-  // An empty backfill changes nothing, and only a full key may send it.
-  mayWrite = !hasKey() || !(await refusalOf("visits", { method: "POST", body: { visits: [], backfill: true } }));
-  for (const control of document.querySelectorAll("[data-writes]")) control.toggleAttribute("disabled", !mayWrite);
-  element("#read-only").hidden = mayWrite;
-  element("#forget-key").hidden = !hasKey();
-  element("#forget-key").onclick = lock;
+  for (;;) {
+    const keyTyped = new Promise((resolve) => (onKeyTyped = () => resolve(null)));
+    try {
+      const checked = key;
+      const status = await connect(checked, 5000).status();
+      if (checked) sessionStorage.setItem(storageName, checked);
+      dialog.close();
+      return status;
+    } catch (error) {
+      if (isRefusedKey(error)) {
+        const why = error.status === 403 ? "That key can only record visits. Use a read, app or full key." : "The server does not know that key.";
+        notice("#key-error", key && why);
+        sessionStorage.removeItem(storageName);
+        if (!dialog.open) dialog.showModal();
+        await keyTyped;
+      } else {
+        notice("#key-error", `The key could not be checked, and will be tried again. ${explain(error)}`);
+        onNoAnswer();
+        await Promise.race([keyTyped, pause(recheckInterval)]);
+      }
+    }
+  }
 }
 
-/**
- * Gives 401 or 403 if the key is refused, and otherwise 0. Other faults show up in the calls that follow.
- * @param {string} address @param {import("./api.js").Options} [options]
- */
-const refusalOf = (address, options) => call(address, options).then(() => 0, (error) => (isRefusedKey(error) ? Number(error.status) : 0));
+/** Turns on the controls whose `data-needs` the key has. They all start off. @param {Status} status */
+export function applyAccess(status) {
+  /** @type {string[]} */
+  const access = status.access;
+  document.body.dataset.access = access.join(" "); // the style sheet hides the buttons of rows by this
+  for (const control of document.querySelectorAll("[data-needs]")) {
+    control.toggleAttribute("disabled", !access.includes(control.getAttribute("data-needs") ?? ""));
+  }
+  notice("#key-kind", access.includes("erase") ? "" : access.includes("change") ? "App key" : "Read-only key");
+  Object.assign(element("#forget-key"), { hidden: !storedKey(), onclick: lock });
+}

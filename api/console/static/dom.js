@@ -13,11 +13,14 @@ export const element = (selector, within) => find(selector, HTMLElement, within)
 /** @param {string} selector */
 export const input = (selector) => find(selector, HTMLInputElement);
 
-/** @param {string} template */
-export const copyOf = (template) => element("li", document.importNode(find(template, HTMLTemplateElement).content, true));
+/** Copies the element that a template holds. @param {string} template */
+export const copyOf = (template) => element("*", document.importNode(find(template, HTMLTemplateElement).content, true));
 
 /** @param {string} tag @param {string} text */
 export const make = (tag, text = "") => Object.assign(document.createElement(tag), { textContent: text });
+
+/** The address of a page of the console. @param {"space" | "member"} page @param {string} id */
+export const addressOf = (page, id) => `#${new URLSearchParams({ [page]: id }).toString()}`;
 
 /**
  * Leaves unchanged text alone, so that a selection stays and a screen reader does not repeat it.
@@ -38,32 +41,10 @@ export function writeToned(selector, text, tone, within) {
   element(selector, within).dataset.tone = tone;
 }
 
-/** Shows a message, or hides its place if it is empty. @param {string} selector @param {string} text */
-export function notice(selector, text) {
-  write({ [selector]: text });
-  element(selector).hidden = !text;
-}
-
-/** @param {unknown} error */
-export const explain = (error) => (error instanceof Error ? error.message : String(error));
-
-let toastTimer = 0;
-
-/** @param {string} text @param {Tone} tone */
-export function toast(text, tone = "") {
-  writeToned("#toast", text, tone);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => write({ "#toast": "" }), tone ? 8000 : 3000);
-}
-
-/** Asks before a change that cannot be undone. @param {string} verb @param {string} whom @param {string} effect @returns {Promise<boolean>} */
-export function confirmed(verb, whom, effect) {
-  const dialog = find("#confirm", HTMLDialogElement);
-  write({ "#confirm-title": `${verb} \u2068${whom}\u2069?`, "#confirm-text": effect, "#confirm-yes": verb });
-  dialog.returnValue = "";
-  dialog.showModal();
-  // The close event of the question before can come after this one has opened.
-  return new Promise((resolve) => (dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes")));
+/** Shows a text, or hides its element if it is empty. @param {string} selector @param {string} text @param {ParentNode} [within] */
+export function notice(selector, text, within) {
+  write({ [selector]: text }, within);
+  element(selector, within).hidden = !text;
 }
 
 /** @param {string} selector @param {() => unknown} action */

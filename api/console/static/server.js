@@ -1,24 +1,50 @@
 // The state of the node and the cluster.
 
-import { isRefusedKey, lock } from "./access.js";
-import { call } from "./api.js";
+import { applyAccess, client, isRefusedKey, lock } from "./access.js";
 import { copyOf, element, find, pause, write, writeToned } from "./dom.js";
 import { bytes, number, plural } from "./format.js";
 
-/** @import { Member, Status } from "./api.js" */
+/** @import { Footprints, Status } from "./client.js" */
 /** @import { Tone } from "./dom.js" */
 
-export async function followServer() {
-  for (; ; await pause(2000)) {
+/** Together they bound the milliseconds for which a hung server can look healthy. */
+const pollInterval = 2000;
+const statusTimeout = 3000;
+
+const detailsTimeout = 3000;
+
+/** What the latest poll found. */
+export const server = { answering: true, databaseUp: true, onNoAnswer() {} };
+
+/**
+ * Reads with the details that need Postgres if they can be had, and otherwise what the server has in memory.
+ * @template T @param {(client: Footprints, withDetails: boolean) => Promise<T>} read
+ */
+export function readWithDetails(read) {
+  const plain = () => read(client(), false);
+  return server.databaseUp ? read(client(detailsTimeout), true).catch(plain) : plain();
+}
+
+/** @param {Status} first */
+export async function followServer(first) {
+  draw(first);
+  for (;;) {
+    await pause(pollInterval);
     if (document.hidden) continue;
     try {
-      draw(await call("status"));
+      draw(await client(statusTimeout).status());
     } catch (error) {
       if (isRefusedKey(error)) return lock();
-      writeToned("#health", "Unreachable", "bad");
-      element("#server").hidden = true;
+      showNoAnswer();
     }
   }
+}
+
+export function showNoAnswer() {
+  server.answering = false;
+  server.onNoAnswer();
+  writeToned("#health", "Not answering", "bad");
+  element("#server").hidden = true;
 }
 
 /** The worst thing that is true. @param {Status} status @returns {[string, Tone]} */
@@ -32,11 +58,13 @@ function health({ node, database, journal, cluster }) {
   return ["Healthy", "good"];
 }
 
-let drawnMembers = "";
+let drawnNodes = "";
 
 /** @param {Status} status */
 function draw(status) {
   const { node, spaces, journal, cluster } = status;
+  Object.assign(server, { answering: true, databaseUp: status.database.up });
+  applyAccess(status); // the server may have reloaded its keys
   element("#server").hidden = false;
   writeToned("#health", ...health(status));
   writeToned("#lag", `${journal.oldest_unflushed_seconds.toFixed(1)} s`, journal.flush_failing ? "bad" : "");
@@ -48,19 +76,19 @@ function draw(status) {
     "#active": number(spaces.active),
     "#memory": `${bytes(spaces.bytes)} of ${bytes(spaces.max_bytes)}`,
     "#nodes": number(cluster.members.length),
-    "#unowned": cluster.unowned_partitions ? `${plural(cluster.unowned_partitions, "partition")} unowned` : cluster.enabled ? "all partitions owned" : "running alone",
+    "#unowned": cluster.unowned_partitions ? `${plural(cluster.unowned_partitions, "partition")} unowned` : cluster.enabled ? "all partitions owned" : "standalone",
   });
 
   // Rows are only replaced when they differ, so that a node's id can be selected and copied.
-  const rows = [...cluster.members, ...cluster.unclean_journals].map((member) => memberRow(member, node.id));
+  const rows = [...cluster.members, ...cluster.unclean_journals].map((member) => nodeRow(member, node.id));
   const text = rows.map((row) => row.textContent).join();
-  if (text !== drawnMembers) element("#members").replaceChildren(...rows);
-  drawnMembers = text;
+  if (text !== drawnNodes) element("#node-list").replaceChildren(...rows);
+  drawnNodes = text;
 }
 
-/** @param {Member} member @param {string} self */
-function memberRow({ id, address, state, partitions }, self) {
-  const row = copyOf("#member");
+/** @param {Status["cluster"]["members"][number]} member @param {string} self */
+function nodeRow({ id, address, state, partitions }, self) {
+  const row = copyOf("#node");
   const about = [address, id === self && "this node", state === "gone" && "left unflushed visits"].filter(Boolean).join(" · ");
   write({ code: id, ".about": about, ".share": plural(partitions.length, "partition") }, row);
   writeToned(".pill", state, state === "serving" ? "good" : state === "gone" ? "bad" : "warn", row);

@@ -1,119 +1,80 @@
-// One open space: keeps its panels fresh, and carries out what the user asks.
+// The page of one space: its panels, and marking it as seen.
 
-import { call, path, watch, zone } from "./api.js";
-import { clearChart, countsQuery, drawChart } from "./chart.js";
-import { confirmed, element, explain, input, notice, onSubmit, pause, toast, writeToned } from "./dom.js";
+import { client } from "./access.js";
+import { perform, toast } from "./actions.js";
+import { followTrend } from "./chart.js";
+import { element, write } from "./dom.js";
+import { mention, plural, showBlanks, timeZone } from "./format.js";
 import { People } from "./people.js";
+import { Refresher } from "./refresher.js";
 import { clearStats, drawStats } from "./stats.js";
+import { followSpace } from "./stream.js";
+import { setUpVisitForm } from "./visit-form.js";
 
-/** @import { Counts, Page, Person, Stats } from "./api.js" */
-/** @import { Verb } from "./people.js" */
-
-/** Milliseconds between reads: at least this under a flood of visits, and at most this while the limiter's window drains. */
-const [shortestGap, longestGap] = [400, 5000];
-
-/** @type {Record<string, string>} */
-const reasons = { self: "a visit to one's own space is ignored", blocked: "this visitor is blocked" };
-
-export class Space {
+export class SpacePage {
   #id;
   #people;
-  #running = new AbortController();
-  #wake = () => {};
+  #stats;
+  #trend;
+  #refreshers;
+  #following = new AbortController();
 
   /** @param {string} id */
   constructor(id) {
     this.#id = id;
-    this.#people = new People(() => this.#wake(), (verb, person) => this.#change(() => this.#actOn(verb, person)));
-    element("#space-name").textContent = id;
-    notice("#space-error", "");
+    write({ "#space-name": showBlanks(id) });
     clearStats();
-    clearChart();
-    element("#ranges").onchange = () => this.#wake();
-    element("#mark-seen").onclick = () => this.#change(() => this.#markSeen());
-    onSubmit("#test", () => this.#change(() => this.#sendVisit()));
+    this.#people = new People(id, () => this.#refresh());
+    this.#stats = new Refresher(element("#figures"), "The figures", (signal) => this.#loadStats(signal));
+    this.#trend = followTrend(id);
+    this.#refreshers = [this.#people.list.refresher, this.#stats, this.#trend];
+    setUpVisitForm(id, () => void this.#refresh());
+    const markSeen = element("#mark-seen");
+    markSeen.onclick = () => perform(markSeen, `mark the visitors of ${mention(id)} as seen`, () => this.#markSeen());
   }
 
   start() {
-    this.#running = new AbortController();
-    void this.#keepFresh(this.#running.signal);
-    void this.#keepWatching(this.#running.signal);
+    this.#following = new AbortController();
+    for (const refresher of this.#refreshers) refresher.start();
+    void followSpace(this.#id, this.#following.signal, () => this.#refreshers.forEach((refresher) => refresher.soon()));
   }
 
   stop() {
-    this.#running.abort();
+    this.#following.abort();
+    for (const refresher of this.#refreshers) refresher.stop();
   }
 
-  /** One read is in flight at a time, so an old answer cannot replace a newer one. @param {AbortSignal} signal */
-  async #keepFresh(signal) {
-    while (!signal.aborted) {
-      const woken = new Promise((resolve) => (this.#wake = () => resolve(null)));
-      const failure = await this.#refresh(signal).then(() => "", explain);
-      if (!signal.aborted) notice("#space-error", failure);
-      await Promise.all([pause(shortestGap), Promise.race([woken, pause(longestGap)])]);
-    }
+  /** Resolves once the list shows a change. The other panels may take longer. */
+  #refresh() {
+    void this.#stats.now();
+    this.#trend.soon();
+    return this.#people.list.refresher.now();
   }
 
   /** @param {AbortSignal} signal */
-  async #refresh(signal) {
-    const [view, range] = [this.#people.view, countsQuery()];
-    /** @type {[Page, Stats, Counts]} */
-    const [page, stats, counts] = await Promise.all([
-      call(path`spaces/${this.#id}/${view.list}`, { signal, query: view.query }),
-      call(path`spaces/${this.#id}/stats`, { signal, query: { tz: zone } }),
-      call(path`spaces/${this.#id}/counts`, { signal, query: range }),
-    ]);
+  async #loadStats(signal) {
+    const stats = await client().stats(this.#id, { tz: timeZone, signal });
     signal.throwIfAborted();
-    this.#people.draw(view, page);
     drawStats(stats);
-    drawChart(counts, range.step);
   }
 
-  /** @param {AbortSignal} signal */
-  async #keepWatching(signal) {
-    writeToned("#live", "Connecting", "");
-    for (let delay = 500; !signal.aborted; delay = Math.min(2 * delay, longestGap)) {
-      const onOpen = () => {
-        delay = 500;
-        writeToned("#live", "Live", "good");
-        this.#wake(); // events are not replayed
-      };
-      await watch(this.#id, signal, onOpen, () => this.#wake()).catch(() => {}); // the reads meet the same fault, and report it
-      if (!signal.aborted) writeToned("#live", "Reconnecting", "warn");
-      await pause(delay);
-    }
-  }
-
-  /** @param {() => Promise<void>} change */
-  async #change(change) {
-    await change().catch((error) => toast(explain(error), "bad"));
-    this.#wake();
-  }
-
-  /** Marks only as far as the newest visitor shown, so that one who has just come stays unread. */
+  /** Marks only as far as the newest visitor who has been on the screen, so that later ones stay unread. */
   async #markSeen() {
-    await call(path`spaces/${this.#id}/seen`, { method: "PUT", body: { until: this.#people.newest } });
-    toast("Marked as seen.");
-  }
-
-  async #sendVisit() {
-    const body = { visitor_id: input("#test-id").value, visitor_name: input("#test-name").value, anonymous: input("#test-anonymous").checked };
-    /** @type {{recorded: boolean, reason: string}} */
-    const result = await call(path`spaces/${this.#id}/visits`, { method: "POST", body });
-    if (result.recorded) toast(body.anonymous ? "Counted, with no identity kept." : "Visit recorded.");
-    else toast(`Not recorded: ${reasons[result.reason] ?? result.reason}.`, "warn");
-  }
-
-  /** Rows move under the pointer, so the question names whom the click hit. @param {Verb} verb @param {Person} person */
-  async #actOn(verb, { visitor_id: id, visitor_name: name }) {
-    const { method, list, effect, done } = {
-      Remove: { method: "DELETE", list: "visitors", done: "Removed.", effect: "Their entry goes for good. A later visit shows again." },
-      Block: { method: "PUT", list: "blocks", done: "Blocked.", effect: "Their entry goes for good, and their visits here are ignored until you unblock them." },
-      Unblock: { method: "DELETE", list: "blocks", done: "Unblocked.", effect: "" },
-    }[verb];
-    const address = path`spaces/${this.#id}/${list}/${id}`;
-    if (effect && !(await confirmed(verb, name ? `${name} (${id})` : id, effect))) return;
-    await call(address, { method });
-    toast(done);
+    const space = mention(this.#id);
+    const until = this.#people.newestShown;
+    if (until === undefined) {
+      toast(`Nobody was marked as seen, since the list has shown no visitor of ${space}.`, "warn");
+      return;
+    }
+    await client().markSeen(this.#id, { until });
+    const { unread } = await client(3000).stats(this.#id).catch(() => ({ unread: 0 }));
+    if (unread) {
+      const remaining = `${plural(unread, "visitor")} ${unread === 1 ? "stays" : "stay"} unread`;
+      toast(`Marked the visitors of ${space} that you were shown. ${remaining}, having come since. See the top of the list.`, "warn");
+      if (!this.#following.signal.aborted) void this.#people.showNewestVisitors();
+    } else {
+      toast(`Marked the visitors of ${space} as seen.`);
+    }
+    await this.#refresh();
   }
 }
