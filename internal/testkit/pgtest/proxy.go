@@ -33,7 +33,10 @@ type fault struct {
 	delay     time.Duration
 }
 
-type link struct{ client, server net.Conn }
+type link struct {
+	client, server net.Conn
+	stranded       bool // it hangs, whatever the others do
+}
 
 // NewProxy stands in front of a database URL or a plain host:port until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
@@ -80,6 +83,16 @@ func (p *Proxy) Cut() { p.set(fault{cut: true}) }
 // real partition, what was sent meanwhile then arrives late.
 func (p *Proxy) Hang() { p.set(fault{hung: true}) }
 
+// HangExisting hangs the connections that are open now, until the next fault or Restore. New ones
+// work, as after a failover or once a firewall has forgotten the old ones.
+func (p *Proxy) HangExisting() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		l.stranded = true
+	}
+}
+
 // Delay holds each piece of data for d, in each direction, until Restore.
 func (p *Proxy) Delay(d time.Duration) { p.set(fault{delay: d}) }
 
@@ -101,8 +114,9 @@ func (p *Proxy) set(f fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fault = f
-	if f.cut {
-		for l := range p.links {
+	for l := range p.links {
+		l.stranded = false
+		if f.cut {
 			l.close()
 		}
 	}
@@ -121,7 +135,7 @@ func (p *Proxy) accept() {
 
 func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
-	if !p.pass() {
+	if !p.pass(&link{}) {
 		return
 	}
 	p.mu.Lock()
@@ -153,7 +167,7 @@ func (p *Proxy) forward(l *link, from, to net.Conn) {
 	kept := 0 // the end of the last read stays in buf, since an answer can straddle two
 	for {
 		n, err := from.Read(buf[kept:])
-		if !p.pass() || err != nil {
+		if !p.pass(l) || err != nil {
 			return
 		}
 		seen := buf[:kept+n]
@@ -168,9 +182,9 @@ func (p *Proxy) forward(l *link, from, to net.Conn) {
 }
 
 // pass waits out a hang or a delay, and reports whether the link is up.
-func (p *Proxy) pass() bool {
+func (p *Proxy) pass(l *link) bool {
 	p.mu.Lock()
-	for p.fault.hung {
+	for p.fault.hung || l.stranded {
 		p.changed.Wait()
 	}
 	f := p.fault
