@@ -41,6 +41,7 @@ export class List {
   show(source) {
     if (source !== this.#source) this.#clear();
     this.#source = source;
+    this.#cursors = [""];
     return this.#turnTo(0);
   }
 

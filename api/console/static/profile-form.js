@@ -67,7 +67,9 @@ export class ProfileForm {
 function parseData(text) {
   try {
     return JSON.parse(text.trim() || "null", (_key, value) => {
-      if (Number.isInteger(value) && !Number.isSafeInteger(value)) throw new RangeError("The data has a number so large that a browser rounds it. Change it through the API.");
+      if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+        throw new RangeError("The data has a number so large that a browser rounds it. Change it through the API.");
+      }
       return value;
     });
   } catch (error) {

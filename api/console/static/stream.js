@@ -33,7 +33,10 @@ otherTabs.onmessage = ({ data: tab }) => {
 // The stream of a hung server stays open, and looks like a quiet one.
 server.onNoAnswer = () => closeStream();
 
-/** Calls onChange whenever the space may have changed, until the signal ends. @param {string} space @param {AbortSignal} signal @param {() => void} onChange */
+/**
+ * Calls onChange whenever the space may have changed, until the signal ends.
+ * @param {string} space @param {AbortSignal} signal @param {() => void} onChange
+ */
 export async function followSpace(space, signal, onChange) {
   claimStream();
   addEventListener("focus", claimStream, { signal });
