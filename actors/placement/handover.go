@@ -66,7 +66,7 @@ func (m *Machine) finishReplay(err error, now time.Time) {
 func (m *Machine) replayFailed(err error) {
 	m.setState(m.inState(replaying), taken)
 	if m.phase == joining {
-		m.emit(Joined{err})
+		m.fail(err)
 		return
 	}
 	if !m.replayFailing {

@@ -26,7 +26,7 @@ func (m *Machine) checkJoined(now time.Time) {
 		m.phase = serving
 		m.emit(Joined{})
 	case m.standalone() && now.After(m.joinDeadline):
-		m.emit(Joined{errLeasesHeld})
+		m.fail(errLeasesHeld)
 	}
 }
 
@@ -91,7 +91,7 @@ func (m *Machine) stop() {
 	m.emit(Stopped{})
 }
 
-// fail stops a node whose leases can no longer be trusted.
+// fail stops a node that could not join, or whose leases can no longer be trusted.
 func (m *Machine) fail(why error) {
 	if m.failed {
 		return

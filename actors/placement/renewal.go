@@ -124,7 +124,7 @@ func (m *Machine) finishRenewal(err error, now time.Time) {
 
 func (m *Machine) renewalFailed(err error, now time.Time) {
 	if m.phase == joining {
-		m.emit(Joined{err})
+		m.fail(err)
 		return
 	}
 	if !m.routes.PostgresDown {
