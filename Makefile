@@ -29,8 +29,8 @@ build: ## Build bin/footprints
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/footprints ./cmd/footprints
 
 # Results depend on Postgres and other programs that Go's test cache cannot see, hence -count=1.
-test: web ## Run all tests, against real Postgres, PgBouncer, MariaDB, Chromium and Valkey
-	@scripts/need cc postgres pgbouncer chromium mariadb valkey
+test: web ## Run all tests, against real Postgres, PgBouncer, MariaDB, nginx, Chromium and Valkey
+	@scripts/need cc postgres pgbouncer chromium mariadb nginx valkey
 	go test -race -count=1 ./... $(ARGS)
 	cd bench && go test -count=1 ./... $(ARGS)
 

@@ -13,6 +13,7 @@ func TestAlertRulesNameRealMetrics(t *testing.T) {
 	s := newServer(t, func(c *testConfig) { c.node.SpaceLimit = 1 })
 	s.Visit("bob", "ann")
 	s.Must(429, "POST", "/spaces/bob/visits", `{"visitor_id":"cal"}`)
+	runBatch(s.Client, "GET /spaces/bob/stats")
 	exported := "\n" + s.Must(200, "GET", "/metrics", "").Body
 
 	selectors := regexp.MustCompile(`(footprints_\w+)(\{[^}]*\})?`).FindAllStringSubmatch(string(rules), -1)

@@ -37,15 +37,25 @@ groups:
 
       - alert: FootprintsRequestsFailing
         expr: |
-          sum by (job) (rate(footprints_http_requests_total{status=~"5..", route=~"/(spaces|visit).*"}[5m]))
-            / sum by (job) (rate(footprints_http_requests_total{route=~"/(spaces|visit).*"}[5m])) > 0.01
+          sum by (job) (rate(footprints_http_requests_total{status=~"5..", route=~"/(spaces|visit|batch).*"}[5m]))
+            / sum by (job) (rate(footprints_http_requests_total{route=~"/(spaces|visit|batch).*"}[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests get a 5xx"
           description: The detail in each answer names the cause, such as overload, a full journal or Postgres.
 
-      # A batch answers 200 even when all of its items fail, so the rule above cannot see this.
+      # POST /batch and POST /visits answer 200 even when all of their items fail, so the rule above cannot see these two.
+      - alert: FootprintsBatchedRequestsFailing
+        expr: |
+          sum by (job) (rate(footprints_http_batched_requests_total{status=~"5.."}[5m]))
+            / sum by (job) (rate(footprints_http_batched_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests in batches get a 5xx"
+          description: The detail in each response names the cause.
+
       - alert: FootprintsVisitsFailing
         expr: |
           sum by (job) (rate(footprints_visits_refused_total{reason=~"unavailable|unknown|internal"}[5m]))
