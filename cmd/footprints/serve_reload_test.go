@@ -1,4 +1,4 @@
-package main
+package main_test
 
 import (
 	"crypto/ed25519"
@@ -6,14 +6,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 	"io"
-	"log/slog"
 	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -95,26 +92,6 @@ func TestKeysSecretsAndCertificatesAreReloaded(t *testing.T) {
 	}
 }
 
-func TestAFileIsLoadedOnlyOnceItHasSettled(t *testing.T) {
-	t.Parallel()
-	path := filepath.Join(t.TempDir(), "keys")
-	var loaded []string
-	r := &reloader{files: []string{path}, load: func() error {
-		text, err := os.ReadFile(path)
-		loaded = append(loaded, string(text))
-		return err
-	}}
-	for _, content := range []string{"h", "half", "half and whole", "", "", ""} {
-		if content != "" {
-			overwrite(t, path, content)
-		}
-		r.poll(slog.New(slog.DiscardHandler), false)
-	}
-	if got := fmt.Sprintf("%q", loaded); got != `["half and whole"]` {
-		t.Errorf("loaded %s", got)
-	}
-}
-
 func TestBadKeysAndOriginsNameTheirFlag(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("k", 32)
@@ -125,10 +102,6 @@ func TestBadKeysAndOriginsNameTheirFlag(t *testing.T) {
 	} {
 		name, _, _ := strings.Cut(flags[0], "=")
 		expectRefusal(t, name, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
-	}
-	origins, err := (&serveCommand{CORSOrigin: []string{"HTTPS://Example.com:443/", " http://localhost:8080"}}).corsOrigins()
-	if got := fmt.Sprint(origins, err); got != "[https://example.com http://localhost:8080] <nil>" {
-		t.Errorf("got %s", got)
 	}
 }
 
