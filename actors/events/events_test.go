@@ -150,19 +150,43 @@ func TestAStartThatFailsLeavesNothingBehind(t *testing.T) {
 func TestOnlySlowReadersAreCutOff(t *testing.T) {
 	onEachNode(t, func(r *rig, reader *Hub) {
 		long := strings.Repeat("v", 64<<10)
-		fast, slow := r.watch(reader, "bob"), make([]*Stream, 100)
-		for i := range slow {
-			slow[i] = r.watch(reader, "bob")
-		}
+		fast, slow := r.watch(reader, "bob"), r.watch(reader, "bob")
 		for range maxStreamBacklog/len(long) + 2 {
 			r.visit("bob", long)
 			r.expect(fast, long)
-			if held := reader.readers.backlog.Load(); held > int64(maxNodeBacklog+len(slow)*len(long)) {
-				r.t.Fatalf("the streams hold %d bytes", held)
+		}
+		r.expect(slow, "END")
+	})
+}
+
+func TestManySlowReadersHoldBoundedMemory(t *testing.T) {
+	run(t, func(r *rig) {
+		const spaces = 100
+		long := strings.Repeat("v", 128<<10)
+		for i := range spaces {
+			r.watch(r.owner, strconv.Itoa(i))
+		}
+		for i := range spaces * maxStreamBacklog / len(long) {
+			r.visit(strconv.Itoa(i%spaces), long)
+			synctest.Wait()
+			if held := r.owner.readers.backlog.Load(); held > int64(maxNodeBacklog+2*len(long)) {
+				t.Fatalf("the streams hold %d bytes", held)
 			}
 		}
-		for _, s := range slow {
-			r.expect(s, "END")
+	})
+}
+
+func TestABurstDoesNotCutOffTheManyReadersOfOneSpace(t *testing.T) {
+	run(t, func(r *rig) {
+		long, streams := strings.Repeat("v", 64<<10), make([]*Stream, 1000)
+		for i := range streams {
+			streams[i] = r.watch(r.owner, "bob")
+		}
+		r.visit("bob", long)
+		synctest.Wait()
+		r.visit("bob", "ann")
+		for _, s := range streams {
+			r.expect(s, long+" ann")
 		}
 	})
 }

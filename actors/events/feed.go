@@ -105,7 +105,7 @@ func (r *readers) takeUnused(f *feed) (keys [][]byte) {
 	return keys
 }
 
-// deliver gives each space's events to its streams as one shared slice.
+// deliver gives each space's events to its streams as one chunk.
 func (r *readers) deliver(f *feed, notices []*command.Notice) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,9 +113,9 @@ func (r *readers) deliver(f *feed, notices []*command.Notice) {
 	flush := func(key visit.SpaceKey) {
 		if events := gathered[key]; len(events) > 0 {
 			delete(gathered, key)
-			size := sizeOf(events)
+			shared := newChunk(events)
 			for _, s := range f.streams[key] {
-				s.push(events, size)
+				s.push(shared)
 			}
 		}
 	}

@@ -4,14 +4,15 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 const (
-	// A stream is cut off when new events find it more than maxStreamBacklog bytes behind. While all the
-	// streams together are more than maxNodeBacklog behind, that shrinks to reducedStreamBacklog.
+	// A stream is cut off when new events find it more than maxStreamBacklog bytes behind. While the
+	// events that all streams have yet to take fill maxNodeBacklog, that shrinks to reducedStreamBacklog.
 	maxStreamBacklog     = 1 << 20
 	maxNodeBacklog       = 32 << 20
 	reducedStreamBacklog = 4 << 10
@@ -38,9 +39,27 @@ type Stream struct {
 	index int // in feed.streams[key]
 
 	mu      sync.Mutex
-	events  []*command.Event
+	chunks  []*chunk
 	backlog int64 // their size
 	err     error
+}
+
+// chunk is the events of one space from one poll. Its streams share it, and the node's backlog counts it once.
+type chunk struct {
+	events  []*command.Event
+	size    int64
+	holders atomic.Int32
+}
+
+// holderSize is what a stream's reference to a chunk adds to the node's backlog.
+const holderSize = 16
+
+func newChunk(events []*command.Event) *chunk {
+	c := &chunk{events: events}
+	for _, event := range events {
+		c.size += int64(noticeOverhead + event.SizeVT())
+	}
+	return c
 }
 
 // Watch returns once the stream has begun, and ctx covers only that. The caller must close the stream.
@@ -85,9 +104,12 @@ func (s *Stream) Ready() <-chan struct{} { return s.ready }
 func (s *Stream) Take() ([]*command.Event, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	events := s.events
-	if len(events) == 0 {
+	if len(s.chunks) == 0 {
 		return nil, s.err
+	}
+	events := slices.Clip(s.chunks[0].events) // so that an append copies
+	for _, c := range s.chunks[1:] {
+		events = append(events, c.events...)
 	}
 	s.discard()
 	if s.err != nil {
@@ -106,25 +128,23 @@ func (s *Stream) Close() {
 	signal(s.ready)
 }
 
-func (s *Stream) push(events []*command.Event, size int64) {
+func (s *Stream) push(c *chunk) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.err != nil:
+	if s.err != nil {
 		return
-	case s.tooFarBehind():
+	}
+	signal(s.ready)
+	if s.tooFarBehind() {
 		s.discard()
 		s.err = errSlowReader
-		signal(s.ready)
 		return
-	case s.events == nil:
-		s.events = slices.Clip(events) // so that a later append copies
-	default:
-		s.events = append(s.events, events...)
 	}
-	s.backlog += size
-	s.readers.backlog.Add(size)
-	signal(s.ready)
+	s.chunks, s.backlog = append(s.chunks, c), s.backlog+c.size
+	s.readers.backlog.Add(holderSize)
+	if c.holders.Add(1) == 1 {
+		s.readers.backlog.Add(c.size)
+	}
 }
 
 func (s *Stream) tooFarBehind() bool {
@@ -143,13 +163,12 @@ func (s *Stream) fail(err error) {
 
 // discard needs s.mu.
 func (s *Stream) discard() {
-	s.readers.backlog.Add(-s.backlog)
-	s.events, s.backlog = nil, 0
-}
-
-func sizeOf(events []*command.Event) (size int64) {
-	for _, event := range events {
-		size += int64(noticeOverhead + event.SizeVT())
+	freed := int64(holderSize * len(s.chunks))
+	for _, c := range s.chunks {
+		if c.holders.Add(-1) == 0 {
+			freed += c.size
+		}
 	}
-	return size
+	s.readers.backlog.Add(-freed)
+	s.chunks, s.backlog = nil, 0
 }
