@@ -1,4 +1,4 @@
-# A cluster of three nodes on a Postgres of your own. README.md creates the Secret that it reads.
+# A cluster of three nodes with no volumes, on a Postgres of your own. README.md creates the Secret that it reads.
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,20 +8,6 @@ spec:
     app.kubernetes.io/name: footprints
   ports:
     - { name: http, port: 8080, targetPort: http }
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: footprints-peers
-spec:
-  clusterIP: None
-  # A node that is starting or draining still talks to its peers.
-  publishNotReadyAddresses: true
-  selector:
-    app.kubernetes.io/name: footprints
-  ports:
-    - { name: cluster, port: 7400, targetPort: cluster }
-    - { name: metrics, port: 9090, targetPort: metrics }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -34,14 +20,14 @@ spec:
       app.kubernetes.io/name: footprints
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: footprints
 spec:
-  serviceName: footprints-peers
   replicas: 3
-  # A node's journal must be replayed even while another node cannot start. Updates still roll one by one.
-  podManagementPolicy: Parallel
+  # A new node is ready before an old one leaves.
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   minReadySeconds: 10
   selector:
     matchLabels:
@@ -60,8 +46,6 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
-        fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -78,24 +62,27 @@ spec:
             - --listen=:8080
             - --metrics-listen=:9090
             - --cluster-listen=:7400
-            # Not the pod's name: DNS caches keep its old address for a while after a restart.
             - --cluster-advertise=$(POD_IP):7400
-            # A folder of our own, since the top of the volume belongs to root.
-            - --data-dir=/var/lib/footprints/node
-            - --database-url-file=/etc/footprints/database-url
-            - --api-key-file=/etc/footprints/api-key
-            - --cluster-secret-file=/etc/footprints/cluster-secret
             # Keeps serving until every proxy has dropped this pod.
             - --shutdown-delay=10s
           env:
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }
+            - name: FOOTPRINTS_DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: footprints, key: database-url }
+            - name: FOOTPRINTS_API_KEY
+              valueFrom:
+                secretKeyRef: { name: footprints, key: api-key }
+            - name: FOOTPRINTS_CLUSTER_SECRET
+              valueFrom:
+                secretKeyRef: { name: footprints, key: cluster-secret }
           ports:
             - { name: http, containerPort: 8080 }
             - { name: cluster, containerPort: 7400 }
             - { name: metrics, containerPort: 9090 }
-          # Migrations and the journal's replay come before the first answer.
+          # Migrations come before the first answer.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -116,20 +103,3 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          volumeMounts:
-            - { name: journal, mountPath: /var/lib/footprints }
-            - { name: secrets, mountPath: /etc/footprints, readOnly: true }
-            - { name: tmp, mountPath: /tmp }
-      volumes:
-        - name: secrets
-          secret: { secretName: footprints, defaultMode: 0440 }
-        - name: tmp
-          emptyDir: {}
-  # Each answered visit waits for a sync of this volume, so give it a fast storage class.
-  volumeClaimTemplates:
-    - metadata:
-        name: journal
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: { storage: 4Gi }
