@@ -15,9 +15,8 @@ FROM alpine:3.22
 RUN adduser -D -H -u 10001 footprints && install -d -o footprints -g footprints -m 0700 /var/lib/footprints
 COPY --from=build /footprints /usr/local/bin/footprints
 USER 10001:10001
-ENV FOOTPRINTS_LISTEN=:8080 FOOTPRINTS_DATA_DIR=/var/lib/footprints
-# The journal: visits that were answered and are not yet in Postgres.
-VOLUME /var/lib/footprints
+# A container's disk may not outlive it, so the journal is in Postgres. A disk journal on a volume at the data directory is replayed first.
+ENV FOOTPRINTS_LISTEN=:8080 FOOTPRINTS_JOURNAL=postgres FOOTPRINTS_DATA_DIR=/var/lib/footprints
 EXPOSE 8080
 ENTRYPOINT ["footprints"]
 CMD ["serve"]

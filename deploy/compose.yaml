@@ -1,4 +1,4 @@
-# One node and its Postgres. The two secrets come from the environment, or from .env beside this file.
+# One node, and the Postgres that holds all its data. The two secrets come from the environment, or from .env beside this file.
 name: footprints
 
 services:
@@ -17,8 +17,6 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random string}
     ports:
       - 127.0.0.1:8080:8080
-    volumes:
-      - journal:/var/lib/footprints
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
       interval: 5s
@@ -46,5 +44,4 @@ services:
     shm_size: 256mb
 
 volumes:
-  journal:
   postgres:
