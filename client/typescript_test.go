@@ -32,7 +32,7 @@ func TestTypeScript(t *testing.T) {
 	run(t, inProject(filepath.Join(modules, ".bin", "tsc"), "--strict", "--target", "es2023", "--module", "nodenext",
 		"--typeRoots", filepath.Join(modules, "@types"), "--types", "node", "rules.test.ts", "server.test.ts"))
 
-	const key = "clé-for-the-typescript-tests"
+	const key = "a-key-for-the-typescript-tests"
 	server := serve(t, "--flush-interval", "50ms", "--api-key", key, "--token-secret", tokenSecret)
 	tests := inProject("node", "--test", "--test-reporter", "spec", "rules.test.js", "server.test.js")
 	tests.Env = append(os.Environ(), "FOOTPRINTS_URL="+server.URL, "FOOTPRINTS_KEY="+key, "FOOTPRINTS_TOKEN_SECRET="+tokenSecret)

@@ -29,6 +29,8 @@ const minReadInterval = 500;
 /** Renames and returns from hiding send no event, and a badge token has no stream, so the feed also reads this often. */
 const pollInterval = 30_000;
 const maxReconnectDelay = 15_000;
+/** One fresh token may expire on its way, as when a laptop sleeps. If the next is refused too, asking again is pointless. */
+const maxRenewals = 2;
 
 /** Keeps a snapshot of one space current. An event is only a cue to read again, which gets the order and the badge right. */
 export class Feed {
@@ -36,8 +38,8 @@ export class Feed {
   readonly #listener: Listener;
   readonly #stopped = new AbortController();
   #token: string;
-  /** Whether the token came from token-url and has yet to be accepted. If it is refused, asking for another is pointless. */
-  #tokenUnproven = false;
+  /** How often token-url has been asked since a token was last accepted. */
+  #renewals = 0;
   #snapshot: Snapshot | undefined;
   #stale = false;
   #wake = () => {};
@@ -93,14 +95,14 @@ export class Feed {
   async #renewToken(): Promise<void> {
     if (this.#token || !this.#settings.tokenURL) return;
     this.#token = await fetchToken(this.#settings.tokenURL);
-    this.#tokenUnproven = true;
+    this.#renewals++;
     if (!this.#token) throw new FootprintsError("unauthorized", "token-url gave no token");
   }
 
   /** Shows what went wrong, and reports whether to try again. */
   #recover(error: unknown): boolean {
     const code = error instanceof FootprintsError ? error.code : "unknown";
-    if (code === "unauthorized" && this.#settings.tokenURL && !this.#tokenUnproven) {
+    if (code === "unauthorized" && this.#settings.tokenURL && this.#renewals < maxRenewals) {
       this.#token = "";
       return true;
     }
@@ -161,7 +163,7 @@ export class Feed {
       scopes.includes("read") ? client.visitors(space, { limit, signal }) : undefined,
     ]);
     if (signal.aborted) return;
-    this.#tokenUnproven = false;
+    this.#renewals = 0;
     this.#snapshot = { visitors: page?.visitors, unread, mayMarkSeen: page !== undefined && scopes.includes("manage") };
     this.#listener.show({ state, snapshot: this.#snapshot });
     this.#listener.announce("update", { unread, visitors: page?.visitors });

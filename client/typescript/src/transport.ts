@@ -16,7 +16,7 @@ export class Transport {
     this.#fetch = customFetch;
     this.#timeout = timeout;
     if (credential) {
-      // A header holds bytes, so the key goes as its UTF-8.
+      // A header holds bytes. Sent as UTF-8, a mistyped key gets a 401 instead of looking like a network failure.
       this.#headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(credential.trim()))}`;
     }
   }
