@@ -15,7 +15,7 @@ export PATH := $(PATH):/usr/sbin
 
 OWN_DATABASE = $(DATABASE_URL)$(FOOTPRINTS_DATABASE_URL)$(FOOTPRINTS_DATABASE_URL_FILE)$(findstring --database-url,$(ARGS))
 
-.PHONY: help run build test web lint lint-go lint-web bench chaos fuzz generate dist
+.PHONY: help run demo build test web lint lint-go lint-web bench chaos fuzz generate dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -25,12 +25,17 @@ run: build ## Start the server, on a private Postgres unless DATABASE_URL is set
 	@$(if $(OWN_DATABASE),,scripts/need postgres)
 	@exec bin/footprints serve $(ARGS)
 
+demo: build ## Start an example site with the widget, and a throwaway server behind it
+	@scripts/need postgres
+	@go build -o bin/demo ./demo
+	@exec bin/demo $(ARGS)
+
 build: ## Build bin/footprints
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/footprints ./cmd/footprints
 
 # Results depend on Postgres and other programs that Go's test cache cannot see, hence -count=1.
 test: web ## Run all tests, against real Postgres, PgBouncer, MariaDB, nginx, Chromium and Valkey
-	@scripts/need cc postgres pgbouncer chromium mariadb nginx valkey
+	@scripts/need cc postgres pgbouncer chromium mariadb nginx php python3 valkey
 	go test -race -count=1 ./... $(ARGS)
 	cd bench && go test -count=1 ./... $(ARGS)
 
@@ -73,7 +78,7 @@ dist: $(NFPM) ## Build release binaries and Debian packages in dist/
 
 node_modules/.package-lock.json: package-lock.json
 	@scripts/need npm
-	npm ci --no-audit --no-fund --ignore-scripts
+	npm ci --engine-strict --no-audit --no-fund --ignore-scripts
 
 $(GOLANGCI_LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
