@@ -33,6 +33,7 @@ type service struct {
 	hangups   chan os.Signal
 	peers     actors.Peers
 	ports     api.Ports
+	routes    *api.Server
 
 	journalInPostgres bool
 }
@@ -104,7 +105,7 @@ func (s *service) listen() (err error) {
 		return nil
 	}
 	cert := &certificate{certFile: s.TLSCert, keyFile: s.TLSKey}
-	s.ports.Main, s.reloaders = tls.NewListener(s.ports.Main, cert.tlsConfig()), append(s.reloaders, cert.reloader())
+	s.ports.Main, s.reloaders = tls.NewListener(s.ports.Main, cert.tlsConfig()), append(s.reloaders, newReloader("tls-cert", cert.load, s.TLSCert, s.TLSKey))
 	return cert.load()
 }
 
@@ -131,14 +132,14 @@ func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, er
 
 // serve answers requests until a signal or a failure, and returns once those in flight are answered.
 func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
-	routes := api.New(api.Config{
+	s.routes = api.New(api.Config{
 		Service: node, Keys: s.keys.keys(), CORSOrigins: s.origins,
 		Logger: s.logger, AccessLog: s.AccessLog, Tracer: s.tracer, Version: currentVersion(),
 		MaxWorkBytes: s.budget.work, MaxSocketBytes: s.budget.socketBytes, MaxSockets: s.budget.sockets,
 	})
-	failed, shutdown := routes.Serve(s.ports, s.RequestTimeout.Duration)
+	failed, shutdown := s.routes.Serve(s.ports, s.RequestTimeout.Duration)
 	s.greet()
-	go keepReloading(ctx, s.logger, s.hangups, append(s.reloaders, s.keys.reloaders(routes.SetKeys)...))
+	go keepReloading(ctx, s.logger, s.hangups, s.reloaders)
 
 	delay := time.Duration(0)
 	select {
@@ -148,7 +149,7 @@ func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
 	case err = <-failed:
 	}
 	s.logger.Info("stopping")
-	routes.BeginLeaving()
+	s.routes.BeginLeaving()
 	time.Sleep(delay)
 	shutdown()
 	return err

@@ -24,21 +24,29 @@ type secretFlag struct {
 // keyFlags are all the flags that make up api.Keys.
 type keyFlags struct{ full, app, read, record, tokenSecret secretFlag }
 
-func (c *serveCommand) loadKeys() (*keyFlags, error) {
+// loadKeys gives each file a reloader of its own, so that a broken file does not hold back the others.
+func (s *service) loadKeys() (*keyFlags, error) {
 	k := &keyFlags{
-		full:        secretFlag{name: "api-key", file: c.APIKeyFile, given: c.APIKey, check: checkKey},
-		app:         secretFlag{name: "app-key", file: c.AppKeyFile, given: c.AppKey, check: checkKey},
-		read:        secretFlag{name: "read-key", file: c.ReadKeyFile, given: c.ReadKey, check: checkKey},
-		record:      secretFlag{name: "record-key", file: c.RecordKeyFile, given: c.RecordKey, check: checkKey},
-		tokenSecret: secretFlag{name: "token-secret", file: c.TokenSecretFile, given: c.TokenSecret, check: checkTokenSecret},
+		full:        secretFlag{name: "api-key", file: s.APIKeyFile, given: s.APIKey, check: checkKey},
+		app:         secretFlag{name: "app-key", file: s.AppKeyFile, given: s.AppKey, check: checkKey},
+		read:        secretFlag{name: "read-key", file: s.ReadKeyFile, given: s.ReadKey, check: checkKey},
+		record:      secretFlag{name: "record-key", file: s.RecordKeyFile, given: s.RecordKey, check: checkKey},
+		tokenSecret: secretFlag{name: "token-secret", file: s.TokenSecretFile, given: s.TokenSecret, check: checkTokenSecret},
 	}
 	for _, flag := range k.all() {
+		if flag.file != "" {
+			s.reloaders = append(s.reloaders, newReloader(flag.name+"-file", func() error {
+				err := k.load(flag)
+				s.routes.SetKeys(k.keys())
+				return err
+			}, flag.file))
+		}
 		if err := k.load(flag); err != nil {
 			return nil, err
 		}
 	}
-	if !k.keys().Any() && !api.IsLoopback(c.Listen) {
-		return nil, fmt.Errorf("--listen %s can be reached from other machines, so it needs --api-key", c.Listen)
+	if !k.keys().Any() && !api.IsLoopback(s.Listen) {
+		return nil, fmt.Errorf("--listen %s can be reached from other machines, so it needs --api-key", s.Listen)
 	}
 	return k, nil
 }
@@ -86,21 +94,6 @@ func checkTokenSecret(flag, secret string) error {
 	return nil
 }
 
-// reloaders returns one reloader for each file, so that a broken file does not hold back the others.
-func (k *keyFlags) reloaders(apply func(api.Keys)) (reloaders []*reloader) {
-	for _, flag := range k.all() {
-		if flag.file == "" {
-			continue
-		}
-		reloaders = append(reloaders, &reloader{flag: flag.name + "-file", files: []string{flag.file}, load: func() error {
-			err := k.load(flag)
-			apply(k.keys())
-			return err
-		}})
-	}
-	return reloaders
-}
-
 // certificate is the TLS certificate that new connections get.
 type certificate struct {
 	certFile, keyFile string
@@ -115,10 +108,6 @@ func (c *certificate) load() error {
 	}
 	c.current.Store(&pair)
 	return nil
-}
-
-func (c *certificate) reloader() *reloader {
-	return &reloader{flag: "tls-cert", files: []string{c.certFile, c.keyFile}, load: c.load}
 }
 
 func (c *certificate) tlsConfig() *tls.Config {

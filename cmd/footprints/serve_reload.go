@@ -24,6 +24,13 @@ type reloader struct {
 	failure        string // of the last load
 }
 
+// newReloader must be called before the files are first read, so that it notices a change made just after.
+func newReloader(flag string, load func() error, files ...string) *reloader {
+	r := &reloader{flag: flag, files: files, load: load}
+	r.loaded, _ = r.state()
+	return r
+}
+
 // state changes whenever one of the files does. ok is false if one is a pipe or the like, which can be read only once.
 func (r *reloader) state() (state string, ok bool) {
 	for _, file := range r.files {
@@ -50,18 +57,18 @@ func (r *reloader) poll(logger *slog.Logger, forced bool) {
 	if !ok || !due {
 		return
 	}
-	first, lastFailure := r.loaded == "", r.failure
+	lastFailure := r.failure
 	r.loaded, r.failure = state, ""
 	if err := r.load(); err != nil {
 		if r.failure = err.Error(); forced || changed || r.failure != lastFailure {
 			logger.Error("could not reload a file, so its old values stay in force", "flag", r.flag, "error", err)
 		}
-	} else if forced || !first {
+	} else {
 		logger.Info("reloaded", "flag", r.flag)
 	}
 }
 
-// keepReloading runs until ctx ends. Each reloader first loads once, to pick up a change made during the start.
+// keepReloading runs until ctx ends.
 func keepReloading(ctx context.Context, logger *slog.Logger, hangups <-chan os.Signal, reloaders []*reloader) {
 	if len(reloaders) == 0 {
 		return
