@@ -110,6 +110,10 @@ func testAwkwardIDs(t *testing.T, c *client.Client) {
 		check(t, c.Remove(t.Context(), "*awkward", id))
 		equal(t, "the visitors after removing "+id, stats(t, c, "*awkward").UniqueVisitors, 0)
 	}
+	for _, id := range []string{".", "..", "../../*"} {
+		check(t, errors.Join(c.Remove(t.Context(), "*", id), c.Unblock(t.Context(), "*", id), c.EraseSpace(t.Context(), id)))
+	}
+	equal(t, "the visitors of the space that those paths resolve to", stats(t, c, "*").UniqueVisitors, 1)
 }
 
 func testBadInput(t *testing.T, c *client.Client) {

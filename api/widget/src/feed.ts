@@ -48,7 +48,7 @@ export class Feed {
     this.#settings = settings;
     this.#listener = listener;
     this.#token = settings.token;
-    if (settings.space) void this.#run();
+    void this.#run();
   }
 
   stop(): void {
@@ -112,6 +112,7 @@ export class Feed {
       return false;
     }
     const lasting = code === "invalid" || code === "forbidden" || code === "not_found";
+    if (lasting) console.warn(error);
     this.#listener.show(lasting ? { state: "failed", snapshot: undefined } : { state: "offline" });
     this.#listener.announce("error", { error });
     return !lasting;
