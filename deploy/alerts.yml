@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Footprints {{ $labels.instance }} cannot be scraped
-          description: If the node has crashed, start it again on the same data directory, which holds its unflushed visits.
+          description: Start it again. A node with a disk journal needs the same data directory, which holds its unflushed visits.
 
       - alert: FootprintsNotReady
         expr: footprints_ready == 0
@@ -25,7 +25,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot reach Postgres"
-          description: A lone node serves only the spaces in its memory, and a cluster node serves none.
+          description: A node with a disk journal serves only the spaces in its memory, and any other serves none. A standby does not count.
 
       - alert: FootprintsPartitionsUnowned
         expr: max by (job) (footprints_unowned_partitions) > 0
@@ -74,7 +74,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The slowest 1% of visits and list reads on {{ $labels.instance }} take over {{ $value | humanizeDuration }}
-          description: A visit waits for the journal's disk, and the first use of a space waits for Postgres.
+          description: A visit waits for the journal's sync or commit, and the first use of a space waits for Postgres.
 
       - alert: FootprintsSpaceLimitReached
         expr: sum by (job) (rate(footprints_visits_refused_total{reason="space_limit"}[5m])) > 0
@@ -83,6 +83,14 @@ groups:
         annotations:
           summary: "{{ $value | humanize }} visits a second are refused by the space limit"
           description: If the traffic is real, raise --space-limit.
+
+      - alert: FootprintsEventStreamsNearLimit
+        expr: footprints_event_streams > 0.9 * footprints_max_event_streams
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanize }} event streams open, which is near its limit"
+          description: At the limit new streams are refused. Raise --max-memory and the open-file limit, or add a node.
 
       - alert: FootprintsMemoryTight
         expr: |
@@ -102,8 +110,8 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} holds a write that has waited {{ $value | humanizeDuration }} for Postgres"
-          description: Until it is flushed, the node's disk has the only copy.
+          summary: "{{ $labels.instance }} holds a write that has waited {{ $value | humanizeDuration }} for a flush"
+          description: Until it is flushed, only the journal has it, and a takeover or a restart has that much more to replay.
 
       - alert: FootprintsFlushesFailing
         expr: increase(footprints_flush_failures_total[5m]) > 0
@@ -126,12 +134,12 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: A node is gone, and its last visits may be missing from reads
-          description: Serve its data directory again, or run footprints drain --data-dir on it. /status names the node.
+          summary: A node with a disk journal is gone, and its last visits may be missing from reads
+          description: Serve its data directory again, or run footprints drain with --data-dir, or with --lost if the disk is gone. /status names the node.
 
       - alert: FootprintsDatabaseRestored
         expr: footprints_database_restored == 1
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} found that the database has gone back in time"
-          description: Removals, blocks and erasures made since the backup are undone. Repeat them.
+          description: It was restored, or failed over to a standby that lagged. The latest removals, blocks, hides, bans and erasures are undone. Repeat them.
