@@ -108,7 +108,7 @@ func TestActiveSpacesServeWhilePostgresIsDown(t *testing.T) {
 	r.record(false, numbered("bob", 1))
 
 	proxy.Cut()
-	if r.tryRenew() == nil || r.upkeep(t.Context()) == nil || !r.Ready() {
+	if r.tryRenew() == nil || r.log.Flush(t.Context()) == nil || !r.Ready() {
 		t.Fatal("a renewal or a flush worked without Postgres, or the node is not ready")
 	}
 	r.clock.pass(time.Hour)

@@ -105,7 +105,9 @@ func (r *rig) tryRenew() error { return r.leases.Renew(r.life) }
 
 func (r *rig) flush() {
 	r.t.Helper()
-	r.check(r.upkeep(context.Background()))
+	horizon := r.horizon(r.Now())
+	r.check(r.log.Flush(context.Background()))
+	r.check(r.deleteExpired(context.Background(), horizon))
 }
 
 func (r *rig) evictAll() {

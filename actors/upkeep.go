@@ -11,6 +11,16 @@ import (
 func (n *Node) flushRegularly() {
 	ticker := time.NewTicker(n.config.FlushInterval)
 	defer ticker.Stop()
+	// Deleting has a goroutine of its own, so that a connection that hangs there holds up no flush.
+	flushedAt := make(chan visit.Time, 1)
+	defer close(flushedAt)
+	n.background.Go(func() {
+		for horizon := range flushedAt {
+			if err := n.deleteExpired(n.life, horizon); err != nil && n.life.Err() == nil {
+				n.complain.Do(func() { n.config.Logger.Warn("could not delete what has expired", "error", err) })
+			}
+		}
+	})
 	for failing := false; ; {
 		crowded := n.log.Crowded()
 		if failing {
@@ -22,7 +32,12 @@ func (n *Node) flushRegularly() {
 		case <-ticker.C:
 		case <-crowded:
 		}
-		err := n.upkeep(n.life)
+		// Taken before the flush, so that a visit accepted while its entry still counted finds that entry.
+		horizon := n.horizon(n.Now())
+		err := n.log.Flush(n.life)
+		if err == nil && len(flushedAt) == 0 {
+			flushedAt <- horizon
+		}
 		switch {
 		case n.life.Err() != nil:
 		case err != nil && !failing:
@@ -34,13 +49,8 @@ func (n *Node) flushRegularly() {
 	}
 }
 
-// upkeep flushes, then spends part of the time until the next flush deleting what has expired.
-func (n *Node) upkeep(ctx context.Context) error {
-	// Taken before the flush, so that a visit accepted while its entry still counted finds that entry.
-	horizon := n.horizon(n.Now())
-	if err := n.log.Flush(ctx); err != nil {
-		return err
-	}
+// deleteExpired spends part of the time until the next flush deleting what has expired.
+func (n *Node) deleteExpired(ctx context.Context, horizon visit.Time) error {
 	var owned []visit.Partition
 	for p, local := range n.leases.Routes().Local {
 		if local {

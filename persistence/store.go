@@ -47,6 +47,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		return nil, err
 	}
 	config.PingTimeout = time.Second
+	// pgx waits up to 15 s for a goodbye on a connection that it has given up, which meanwhile keeps its place in the pool.
+	config.BeforeClose = func(conn *pgx.Conn) {
+		if conn.IsClosed() {
+			_ = conn.PgConn().Conn().Close()
+		}
+	}
 	s := &Store{writer: "footprints"}
 	for p, size := range map[**pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
