@@ -95,7 +95,7 @@ func (r *request) read() error {
 		return visit.Invalidf("path is required, and must start with /")
 	}
 	path, query, _ := strings.Cut(target, "?")
-	if err := r.findRoute(cmp.Or(method, http.MethodGet), path); err != nil {
+	if err := r.findRoute(cmp.Or(strings.ToUpper(method), http.MethodGet), path); err != nil {
 		return err
 	}
 	if limit := r.route.maxBody; limit > 0 && len(r.body.text) > limit {

@@ -79,7 +79,7 @@ func TestABatchAnswersAsItsRequestsWouldAlone(t *testing.T) {
 func TestAMalformedRequestSpoilsNoOther(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, nil)
-	good := `{"body":{"anonymous":true},"path":"/spaces/bob/visits","method":"POST"}`
+	good := `{"body":{"anonymous":true},"path":"/spaces/bob/visits","method":"post"}`
 	for item, mention := range map[string]string{
 		`7`: "must be a JSON object", `{}`: "path is required", `{"path":"spaces/bob/stats"}`: "start with /", `{"path":1}`: "path must be a string",
 		`{"path":"/spaces/%zz/stats"}`: "percent", `{"path":"/spaces/bob/stats","headers":{}}`: "headers", `{"method":5,"path":"/"}`: "method",

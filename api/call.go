@@ -90,10 +90,15 @@ func (c *call) serve(route *route) error {
 	return route.serve(c, route)
 }
 
-// charge counts memory against the bound on work in flight, until the call ends.
+// charge counts memory against the bound on work in flight, until the call ends. Browsers are refused
+// at half of the bound, so that members who send large bodies slowly cannot lock out the site's own servers.
 func (c *call) charge(bytes int) error {
+	bound := c.server.MaxWorkBytes
+	if c.hasToken() {
+		bound /= 2
+	}
 	c.charged += int64(bytes)
-	if c.server.workBytes.Add(int64(bytes)) > c.server.MaxWorkBytes {
+	if c.server.workBytes.Add(int64(bytes)) > bound {
 		return errOverloaded
 	}
 	return nil

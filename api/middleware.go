@@ -40,10 +40,13 @@ func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 type routeLabel struct{ method, pattern string }
 
 func labelOf(r *http.Request) routeLabel {
-	if r.Pattern == "" {
-		return routeLabel{unknownRoute.method, unknownRoute.pattern}
+	switch {
+	case r.Pattern != "":
+		return routeLabel{r.Method, r.Pattern}
+	case r.Method == http.MethodOptions: // a browser's preflight, which is answered before routing
+		return routeLabel{http.MethodOptions, "*"}
 	}
-	return routeLabel{r.Method, r.Pattern}
+	return routeLabel{unknownRoute.method, unknownRoute.pattern}
 }
 
 // observe feeds the metrics and the access log.

@@ -171,6 +171,8 @@ func writePart(w http.ResponseWriter, r *http.Request, part []byte, timeout time
 		return err
 	}
 	err := controller.Flush()
-	_ = controller.SetWriteDeadline(time.Time{}) // HTTP/2 would end the answer at the deadline even between writes
+	if r.ProtoMajor == 2 {
+		_ = controller.SetWriteDeadline(time.Time{}) // HTTP/2 would end the answer at the deadline even between writes
+	}
 	return err
 }

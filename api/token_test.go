@@ -154,3 +154,14 @@ func TestWithoutKeysAListedOriginStillNeedsAToken(t *testing.T) {
 	as(c, "undefined").Must(401, "GET", "/spaces/bob/stats", "")
 	c.Must(200, "GET", "/spaces/bob/stats", "")
 }
+
+func TestTokensCannotTakeAllTheRoomForWork(t *testing.T) {
+	t.Parallel()
+	_, c := newFake(t, func(config *api.Config, f *fakeService) {
+		withTokens(config, f)
+		config.MaxWorkBytes = 100 << 10
+	})
+	large := batchOf() + strings.Repeat(" ", 60<<10)
+	as(c, "full").Must(200, "POST", "/batch", large)
+	as(c, tokenFor("ann", "badge")).Must(503, "POST", "/batch", large)
+}

@@ -138,7 +138,6 @@ func parseVisits(r *request) error {
 	case !found:
 		return visit.Invalidf("visits is required, and must be an array")
 	}
-	r.rows += len(r.itemErrors)
 	for _, v := range r.commands[first:] {
 		v.(*command.RecordVisit).Backfill = backfill
 	}
@@ -152,6 +151,7 @@ func (r *request) readVisitItem() {
 		r.add(v)
 	}
 	r.itemErrors = append(r.itemErrors, err)
+	r.rows++
 }
 
 func renderVisits(r *request) (int, error) {
