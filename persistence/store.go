@@ -57,8 +57,8 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	for p, size := range map[**pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
 		sized.MaxConns = size
-		if p == &s.control {
-			sized.MaxConnLifetime = 0 // replacing a connection that works could take longer than a lease
+		if p == &s.control || p == &s.appends {
+			sized.MaxConnLifetime = 0 // replacing a connection that works could take longer than a renewal or a visit may wait
 		}
 		*p = &pool{newestVersion: &s.newestVersion}
 		if (*p).Pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), sized); err != nil {
