@@ -64,9 +64,7 @@ func TestTheNginxExamplePassesEverythingOnAsItWasSent(t *testing.T) {
 	for _, c := range []apitest.Client{as(ownHost, "full"), as(subPath, "full")} {
 		events := watch(c)
 		c.Visit("bob", "ann")
-		if !events.lines.Scan() || !events.lines.Scan() || events.lines.Text() != "event: visit" {
-			t.Errorf("the stream has %q", events.lines.Text())
-		}
+		events.expect(`event: visit data: {"visitor_id":"ann","visited_at":1772971200000}`)
 		for _, space := range []string{"alice", "/alice", "a/b", "a%2Fb", "a b?c#é"} {
 			c.Visit(space, "by "+space)
 			if ids := as(s.Client, "full").IDs(space); ids != "by "+space {

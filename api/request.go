@@ -161,15 +161,15 @@ func (r *request) wordsParameter(name string, vocabulary []string) (set wordSet,
 }
 
 // limit reads the length of a page, and counts it among the rows that the call asks for.
-func (r *request) limit(maxLimit int) (int32, error) {
-	limit := defaultLimit
+func (r *request) limit(maxLimit int64) (int32, error) {
+	limit := int64(defaultLimit)
 	if text := r.parameter("limit"); text != "" {
 		var err error
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxLimit {
+		if limit, err = strconv.ParseInt(text, 10, 32); err != nil || limit < 1 || limit > maxLimit {
 			return 0, visit.Invalidf("limit must be a whole number from 1 to %d", maxLimit)
 		}
 	}
-	r.rows += limit
+	r.rows += int(limit)
 	return int32(limit), nil
 }
 
