@@ -40,7 +40,7 @@ func StartDisk(config DiskConfig) (*Disk, error) {
 	d := &Disk{dir: config.Dir, onRemoved: config.OnRemoved, trimmed: config.Segment - 1, needRoom: make(chan struct{}, 1)}
 	d.open = &segmentFile{number: config.Segment, headroom: minHeadroom}
 	d.unsynced = map[int64]*segmentFile{config.Segment: d.open}
-	// A full disk does not stop the start: the node can still answer reads.
+	// A file with no room in it does not stop the start: the node can still answer reads.
 	if err := d.allocate(d.open); d.open.file == nil {
 		return nil, err
 	}

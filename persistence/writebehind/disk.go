@@ -11,10 +11,10 @@ import (
 	"footprints/persistence/journal"
 )
 
-// pollInterval is the pause between two looks at a node that may be alive, and between two attempts at a last flush.
-const pollInterval = 100 * time.Millisecond
+// lastFlushRetry is the pause between two attempts to flush after the journal's folder has gone.
+const lastFlushRetry = 100 * time.Millisecond
 
-const copyAdvice = "this data directory is a copy of its own, so stop that server first"
+const copyAdvice = "this data directory is a copy of that server's, so stop the server first"
 
 // openDisk replays the Dir's timeline and begins a new one. If this is a copy of a data directory,
 // the two thereby part ways, and each keeps a checkpoint of its own.
@@ -110,25 +110,22 @@ func (l *Log) flushAndFail() {
 		if l.ctx.Err() != nil {
 			return
 		}
-		time.Sleep(pollInterval)
+		time.Sleep(lastFlushRetry)
 	}
 	l.OnFailure(fmt.Errorf("%w; every answered write has been flushed", journal.ErrRemoved))
 }
 
-// awaitExpiry returns once the node's lease has run out, and fails as soon as it is seen to renew it.
+// awaitExpiry returns once the node's lease has run out, and fails if it goes on renewing it.
 func (l *Log) awaitExpiry(ctx context.Context, advice string) error {
-	// One renewal may have been on its way when the process died.
-	for renewals := map[int64]bool{}; len(renewals) <= 2; time.Sleep(pollInterval) {
+	return persistence.WaitOutConflicts(ctx, func() error {
 		member, err := l.member(ctx)
 		if err != nil || !member.Live {
 			return err
 		}
-		if len(renewals) == 0 {
-			l.Logger.Info("waiting to see whether a node is still running", "node", l.id)
-		}
-		renewals[member.RenewedAt.UnixMicro()] = true
-	}
-	return fmt.Errorf("node %s is still running: %s", l.id, advice)
+		return &persistence.ConflictError{With: member, Message: fmt.Sprintf("node %s is still running: %s", l.id, advice)}
+	}, func(persistence.Member) {
+		l.Logger.Info("waiting to see whether a node is still running", "node", l.id)
+	})
 }
 
 // member is the zero Member if the node is unknown, or has stopped.

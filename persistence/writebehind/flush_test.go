@@ -48,7 +48,7 @@ func TestAReplayFinishesAFlushWhoseSlicesCommittedOutOfOrder(t *testing.T) {
 		r := s.takeOver(folder)
 		r.answerMany(spaces)
 		unlock := s.lockPartition(0)
-		go r.Flush(s.t.Context()) //nolint:errcheck // the crash ends it
+		go r.Flush(s.t.Context()) // the crash ends it
 		proctest.Eventually(s.t, "the second slice", func() bool { return s.number(`SELECT count(*) FROM footprints.spaces`) > 0 })
 		r.crash()
 		unlock()
