@@ -1,39 +1,29 @@
 package actors
 
 import (
-	"slices"
+	"bytes"
+	"log/slog"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"footprints/actors/command"
 	"footprints/internal/testkit/pgtest"
 	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 )
 
-func (r *rig) expectIDs(space string, want ...string) {
-	r.t.Helper()
-	if got := r.ids(space); !slices.Equal(got, want) {
-		r.t.Fatalf("%s lists %v, want %v", space, got, want)
-	}
-}
-
-func (r *rig) expectUnavailable(err error) {
-	r.t.Helper()
-	if err == nil || visit.AsError(err).Code != visit.Unavailable {
-		r.t.Fatalf("got %v, want a refusal", err)
-	}
-}
-
 func TestIdleSpacesLeaveMemoryAndComeBackWhole(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)
-	r.expect(visit.Recorded, numbered("idle", 1))
+	r.record(numbered("idle", 1))
 	r.clock.pass(10 * time.Minute)
-	r.expect(visit.Recorded, numbered("busy", 1))
+	r.record(numbered("busy", 1))
 	r.clock.pass(6 * time.Minute)
-	r.evictIdle()
+	r.owner.Evict()
 	if status := r.Status(); status.Spaces != 1 || status.Evictions != 1 {
 		t.Fatalf("%d spaces are active after %d evictions", status.Spaces, status.Evictions)
 	}
@@ -46,14 +36,14 @@ func TestIdleSpacesLeaveMemoryAndComeBackWhole(t *testing.T) {
 
 func TestShortMemoryEvictsTheColdest(t *testing.T) {
 	t.Parallel()
-	const room = 60 * spaceOverhead
+	const room = 60 << 10
 	r := newRig(t, func(c *Config) { c.MaxSpaceBytes = room })
 	for i := range 300 {
 		r.clock.pass(time.Millisecond)
-		r.expect(visit.Recorded, numbered("hot", i))
-		r.expect(visit.Recorded, numbered("cold"+strconv.Itoa(i), 1))
+		r.record(numbered("hot", i))
+		r.record(numbered("cold"+strconv.Itoa(i), 1))
 	}
-	r.trim()
+	r.owner.Evict()
 	if status := r.Status(); status.SpaceBytes > room || status.Spaces < 20 || status.Activations != 301 {
 		t.Fatalf("%d spaces take %d bytes, after %d activations", status.Spaces, status.SpaceBytes, status.Activations)
 	}
@@ -63,97 +53,12 @@ func TestShortMemoryEvictsTheColdest(t *testing.T) {
 func TestOrderSurvivesAClockThatStepsBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)
-	r.record(false, numbered("bob", 1), numbered("bob", 2))
+	r.must(numbered("bob", 1), numbered("bob", 2))
 	r.clock.step(-time.Hour)
 	r.crash()
-	r.record(false, numbered("bob", 3), numbered("bob", 1))
+	r.must(numbered("bob", 3), numbered("bob", 1))
 	r.restart()
 	r.expectIDs("bob", "v1", "v3", "v2")
-}
-
-func TestASpaceThatPanicsLosesNothing(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, nil)
-	r.expect(visit.Recorded, numbered("bob", 1))
-	r.partitions[visit.KeyOfSpace("bob").Partition()].do(func(p *partition) {
-		p.spaces[visit.KeyOfSpace("bob")].space.node = nil
-	})
-	if result := r.expect(visit.Failed, numbered("bob", 2)); result.Err.Code != visit.Unknown {
-		t.Fatalf("got %+v", result.Err)
-	}
-	r.expect(visit.Recorded, numbered("bob", 3))
-	r.expectIDs("bob", "v3", "v1")
-}
-
-func TestVisitsBeforeAPanicStillWaitForTheirSync(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, nil)
-	call := &Call{Op: OpRecord, Visits: []visit.Visit{numbered("bob", 1)}, Results: make([]visit.Result, 1)}
-	b := newBatch(call)
-	b.next[0] = 1 // a second visit, which is not there
-	r.send(&b.turns[0])
-	b.over.Wait()
-	if turn := &b.turns[0]; turn.err == nil || call.Results[0].Outcome != visit.Recorded || turn.lsn == 0 {
-		t.Fatalf("the turn ended with %v, %+v and lsn %d", turn.err, call.Results[0], turn.lsn)
-	}
-}
-
-func TestActiveSpacesServeWhilePostgresIsDown(t *testing.T) {
-	t.Parallel()
-	proxy := pgtest.NewProxy(t, pgtest.URL(t))
-	r := newRigOn(t, proxy.URL(), nil)
-	r.record(false, numbered("cold", 1))
-	r.flush()
-	r.evictAll()
-	r.record(false, numbered("bob", 1))
-
-	proxy.Cut()
-	if r.tryRenew() == nil || r.log.Flush(t.Context()) == nil || !r.Ready() {
-		t.Fatal("a renewal or a flush worked without Postgres, or the node is not ready")
-	}
-	r.clock.pass(time.Hour)
-	r.evictIdle()
-	r.expect(visit.Recorded, numbered("bob", 2))
-	r.check(r.MarkSeen("bob", r.Now()))
-	r.expectIDs("bob", "v2", "v1")
-	r.expectUnavailable(r.expect(visit.Failed, numbered("cold", 2)).Err)
-	r.expectUnavailable(r.Visitors(&visit.PageQuery{Space: "cold", Limit: 20}, &visit.Page{}))
-	r.expectUnavailable(r.Visitors(&visit.PageQuery{Space: "bob", Limit: 20, Counts: true}, &visit.Page{}))
-	r.expectUnavailable(r.Remove("bob", "v1"))
-
-	proxy.Restore()
-	r.renew()
-	r.flush()
-	if bytes := r.Status().Backlog.Bytes; bytes != 0 {
-		t.Fatalf("%d bytes are still unflushed", bytes)
-	}
-	r.evictAll()
-	r.expectIDs("bob", "v2", "v1")
-	r.expectIDs("cold", "v1")
-}
-
-func TestAFullJournalRefusesAndRecovers(t *testing.T) {
-	t.Parallel()
-	proxy := pgtest.NewProxy(t, pgtest.URL(t))
-	r := newRigOn(t, proxy.URL(), func(c *Config) { c.MaxJournalBytes = 8 << 10 })
-	long := visit.Visit{Space: "bob", Visitor: "ann", Name: strings.Repeat("n", visit.MaxName)}
-	result, accepted := r.expect(visit.Recorded, long), int64(0)
-	proxy.Cut()
-	if r.tryRenew() == nil {
-		t.Fatal("a renewal worked without Postgres")
-	}
-	for ; result.Outcome == visit.Recorded && accepted < 100; result = r.record(false, long)[0] {
-		accepted++
-	}
-	r.expectUnavailable(result.Err)
-
-	proxy.Restore()
-	r.renew()
-	r.check(r.flushAll(t.Context()))
-	r.expect(visit.Recorded, long)
-	if entries, _ := r.list(visit.PageQuery{Space: "bob", Limit: 1, Counts: true}); entries[0].Count != accepted+1 {
-		t.Fatalf("%d visits were accepted and %d counted", accepted+1, entries[0].Count)
-	}
 }
 
 func TestAFlushWhoseAnswerIsLostCountsOnce(t *testing.T) {
@@ -162,12 +67,12 @@ func TestAFlushWhoseAnswerIsLostCountsOnce(t *testing.T) {
 	r := newRigOn(t, proxy.URL(), nil)
 	expectCount := func(want int64) {
 		t.Helper()
-		if entries, _ := r.list(visit.PageQuery{Space: "bob", Limit: 1, Counts: true}); entries[0].Count != want {
-			t.Fatalf("the visitor has %d visits, want %d", entries[0].Count, want)
+		if top := r.top("bob"); top.Count != want {
+			t.Fatalf("the visitor has %d visits, want %d", top.Count, want)
 		}
 	}
 	for i, finish := range []func(){r.flush, r.crash} {
-		r.record(false, numbered("bob", 1), numbered("bob", 1))
+		r.must(numbered("bob", 1), numbered("bob", 1))
 		proxy.LoseNextCommitAnswer()
 		if r.log.Flush(t.Context()) == nil {
 			t.Fatal("the flush got its answer")
@@ -181,9 +86,9 @@ func TestAFlushWhoseAnswerIsLostCountsOnce(t *testing.T) {
 func TestRetentionDeletesWhatItHides(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *Config) { c.Retention = 90 * visit.Day })
-	r.expect(visit.Recorded, visit.Visit{Space: "bob", Visitor: "long-gone", Idempotency: 1})
+	r.record(&command.RecordVisit{Space: "bob", Visitor: "long-gone", IdempotencyKey: 1})
 	r.clock.pass(60 * visit.Day)
-	r.expect(visit.Recorded, visit.Visit{Space: "bob", Visitor: "recent"})
+	r.record(&command.RecordVisit{Space: "bob", Visitor: "recent"})
 	r.flush()
 	r.clock.pass(31 * visit.Day)
 	r.expectIDs("bob", "recent")
@@ -203,15 +108,103 @@ func TestFlushesLookRowsUpWhateverTheStatisticsSay(t *testing.T) {
 	r := newRig(t, nil)
 	pgtest.Exec(t, r.url, `VACUUM ANALYZE footprints.spaces, footprints.visitors`)
 	for _, n := range []int{1, spaces, spaces} {
-		visits := make([]visit.Visit, n)
+		visits := make([]command.Command, n)
 		for i := range visits {
 			visits[i] = numbered(strconv.Itoa(i), 1)
 		}
-		r.record(false, visits...)
+		r.must(visits...)
 		r.flush()
 	}
 	r.config.Store.Close() // a connection reports its counts when it ends
 	proctest.Eventually(t, "a look-up for each revisit", func() bool {
 		return pgtest.Exec(t, r.url, `SELECT FROM pg_stat_user_indexes WHERE indexrelname = 'visitors_pkey' AND idx_scan >= `+strconv.Itoa(spaces)) == 1
 	})
+}
+
+func TestASpaceThatPanicsLosesNothing(t *testing.T) {
+	t.Parallel()
+	var armed atomic.Bool
+	r := newRig(t, func(c *Config) {
+		clock := c.Clock
+		c.Logger = slog.New(slog.DiscardHandler)
+		c.Clock = func() (visit.Time, time.Duration) {
+			// A counts command reads the clock in the middle of a turn.
+			if armed.Load() && bytes.Contains(debug.Stack(), []byte("handToStorage")) && armed.Swap(false) {
+				panic("injected")
+			}
+			return clock()
+		}
+	})
+	r.record(numbered("bob", 1))
+	armed.Store(true)
+	replies := r.do(numbered("bob", 2), &command.GetCounts{Space: "bob", Edges: []int64{0, 60e6}}, numbered("bob", 3))
+	if replies[0].Err != nil || replies[2].Err == nil || visit.AsError(replies[2].Err).Code != visit.Unknown {
+		t.Fatalf("got %+v", replies)
+	}
+	r.record(numbered("bob", 4))
+	r.expectIDs("bob", "v4", "v2", "v1")
+	r.crash()
+	r.expectIDs("bob", "v4", "v2", "v1")
+}
+
+func TestActiveSpacesServeWhilePostgresIsDown(t *testing.T) {
+	t.Parallel()
+	proxy := pgtest.NewProxy(t, pgtest.URL(t))
+	r := newRigOn(t, proxy.URL(), func(c *Config) { c.RevisitInterval = 2 * time.Hour })
+	r.must(numbered("cold", 1))
+	r.fill("big", 300)
+	r.flush()
+	r.evictAll()
+	r.must(numbered("bob", 1), &command.GetStats{Space: "big"})
+
+	r.cut(proxy)
+	if r.upkeep.flush(t.Context()) == nil || !r.Ready() {
+		t.Fatal("a flush worked without Postgres, or the node is not ready")
+	}
+	r.clock.pass(time.Hour)
+	r.owner.Evict()
+	r.must(&command.MarkSeen{Space: "bob", Until: int64(r.Now())})
+	r.record(numbered("bob", 2))
+	r.expectIDs("bob", "v2", "v1")
+	if stats := r.stats("bob"); stats.Total != 2 || stats.Unique != 2 || stats.Unread != 1 {
+		t.Fatalf("got %v", stats)
+	}
+	r.expect(command.Outcome_REPEAT, numbered("big", 7))
+	r.record(numbered("big", 300))
+	r.expectUnavailable(numbered("cold", 2))
+	r.expectUnavailable(&command.ListVisitors{Space: "cold", Limit: 20})
+	r.expectUnavailable(&command.ListVisitors{Space: "bob", Limit: 20, WithCounts: true})
+	r.expectUnavailable(&command.RemoveEntry{Space: "bob", Visitor: "v1"})
+
+	proxy.Restore()
+	r.renew()
+	r.flush()
+	if bytes := r.Status().Backlog.Bytes; bytes != 0 {
+		t.Fatalf("%d bytes are still unflushed", bytes)
+	}
+	r.evictAll()
+	r.expectIDs("bob", "v2", "v1")
+	r.expectIDs("cold", "v1")
+}
+
+func TestAFullJournalRefusesAndRecovers(t *testing.T) {
+	t.Parallel()
+	proxy := pgtest.NewProxy(t, pgtest.URL(t))
+	r := newRigOn(t, proxy.URL(), func(c *Config) { c.MaxJournalBytes = 8 << 10 })
+	long := &command.RecordVisit{Space: "bob", Visitor: "ann", Name: strings.Repeat("n", visit.MaxName)}
+	r.record(long)
+	r.cut(proxy)
+	accepted := int64(1)
+	for accepted < 100 && r.try(long) == nil {
+		accepted++
+	}
+	r.expectUnavailable(long)
+
+	proxy.Restore()
+	r.renew()
+	r.check(r.flushAll(t.Context()))
+	r.record(long)
+	if top := r.top("bob"); top.Count != accepted+1 {
+		t.Fatalf("%d visits were accepted and %d counted", accepted+1, top.Count)
+	}
 }

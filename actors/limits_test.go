@@ -3,43 +3,41 @@ package actors
 import (
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"footprints/internal/visit"
+	"footprints/actors/command"
 )
 
 func limitedTo(space, visitor int) func(*Config) {
 	return func(c *Config) { c.SpaceLimit, c.VisitorLimit = space, visitor }
 }
 
-func numbered(space string, i int) visit.Visit {
-	return visit.Visit{Space: space, Visitor: "v" + strconv.Itoa(i)}
-}
-
 func TestSimultaneousVisitsShareOneLimit(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, limitedTo(5, 0))
 	var (
-		results [20]visit.Result
+		results [20]command.Reply
 		senders sync.WaitGroup
 	)
 	for i := range results {
-		senders.Go(func() { results[i] = r.record(false, numbered("bob", i))[0] })
+		senders.Go(func() { results[i] = r.do(numbered("bob", i))[0] })
 	}
 	senders.Wait()
-	outcomes := map[visit.Outcome]int{}
+	outcomes := map[command.Outcome]int{}
 	for _, result := range results {
-		outcomes[result.Outcome]++
+		r.check(result.Err)
+		outcomes[result.Result.(*command.VisitResult).Outcome]++
 	}
-	if outcomes[visit.Recorded] != 5 || outcomes[visit.SpaceLimited] != 15 || len(r.ids("bob")) != 5 {
+	if outcomes[command.Outcome_RECORDED] != 5 || outcomes[command.Outcome_SPACE_LIMITED] != 15 || len(r.ids("bob")) != 5 {
 		t.Fatalf("got outcomes %v and the list %v", outcomes, r.ids("bob"))
 	}
 }
 
-func TestNothingButTimeGivesFreshAllowance(t *testing.T) {
+func TestNothingButTimeGivesFreshQuota(t *testing.T) {
 	t.Parallel()
-	erase := func(r *rig) { r.check(r.Remove("bob", "")) }
+	erase := func(r *rig) { r.must(&command.EraseSpace{Space: "bob"}) }
 	for name, steps := range map[string][]func(*rig){
 		"eviction":               {(*rig).evictAll},
 		"flush and eviction":     {(*rig).flush, (*rig).evictAll},
@@ -54,16 +52,16 @@ func TestNothingButTimeGivesFreshAllowance(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, func(c *Config) { c.SpaceLimit, c.Window = 3, time.Hour })
 			for i := range 3 {
-				r.expect(visit.Recorded, numbered("bob", i))
+				r.record(numbered("bob", i))
 			}
 			for _, step := range steps {
 				step(r)
 			}
-			wait := r.expect(visit.SpaceLimited, numbered("bob", 9)).RetryAfter
+			wait := time.Duration(r.expect(command.Outcome_SPACE_LIMITED, numbered("bob", 9)).RetryAfter)
 			r.clock.pass(wait - 1)
-			r.expect(visit.SpaceLimited, numbered("bob", 9))
+			r.expect(command.Outcome_SPACE_LIMITED, numbered("bob", 9))
 			r.clock.pass(1)
-			r.expect(visit.Recorded, numbered("bob", 9))
+			r.record(numbered("bob", 9))
 		})
 	}
 }
@@ -71,36 +69,71 @@ func TestNothingButTimeGivesFreshAllowance(t *testing.T) {
 func TestOneVisitorCannotUseUpTheSpace(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, limitedTo(4, 2))
-	ann, hidden := visit.Visit{Space: "bob", Visitor: "ann"}, visit.Visit{Space: "bob", Visitor: "ann", Anonymous: true}
-	r.expect(visit.Recorded, ann)
-	r.expect(visit.Recorded, hidden)
-	r.expect(visit.VisitorLimited, hidden)
-	refusal := r.expect(visit.VisitorLimited, ann)
-	if refusal.Allowance.Remaining() != 2 {
-		t.Fatalf("refusals used allowance: %+v", refusal.Allowance)
+	ann, hidden := &command.RecordVisit{Space: "bob", Visitor: "ann"}, &command.RecordVisit{Space: "bob", Visitor: "ann", Anonymous: true}
+	r.record(ann)
+	r.record(hidden)
+	r.expect(command.Outcome_VISITOR_LIMITED, hidden)
+	refusal := r.expect(command.Outcome_VISITOR_LIMITED, ann)
+	if refusal.Used != 2 {
+		t.Fatalf("refusals used quota: %v", refusal)
 	}
-	r.expect(visit.Recorded, visit.Visit{Space: "bob", Anonymous: true})
-	r.expect(visit.Recorded, visit.Visit{Space: "eve", Visitor: "ann"})
-	r.clock.pass(refusal.RetryAfter)
-	r.expect(visit.Recorded, ann)
+	r.record(&command.RecordVisit{Space: "bob", Anonymous: true})
+	r.record(&command.RecordVisit{Space: "eve", Visitor: "ann"})
+	r.clock.pass(time.Duration(refusal.RetryAfter))
+	r.record(ann)
 }
 
-func TestOnlyRecordedLiveVisitsUseAllowance(t *testing.T) {
+func TestOnlyRecordedLiveVisitsUseQuota(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, limitedTo(2, 0))
-	r.check(r.Block("bob", "eve"))
-	keyed := visit.Visit{Space: "bob", Visitor: "ann", Idempotency: 7}
-	r.expect(visit.Recorded, keyed)
-	r.expect(visit.Duplicate, keyed)
-	r.expect(visit.Self, visit.Visit{Space: "bob", Visitor: "bob"})
-	r.expect(visit.Blocked, visit.Visit{Space: "bob", Visitor: "eve"})
-	for i, result := range r.record(true, numbered("bob", 1), numbered("bob", 2), numbered("bob", 3)) {
-		if result.Outcome != visit.Recorded {
-			t.Fatalf("backfill item %d: %s", i, result.Reason())
-		}
+	r.must(&command.Block{Space: "bob", Visitor: "eve"})
+	keyed := &command.RecordVisit{Space: "bob", Visitor: "ann", IdempotencyKey: 7}
+	r.record(keyed)
+	r.expect(command.Outcome_DUPLICATE, keyed)
+	r.expect(command.Outcome_SELF, &command.RecordVisit{Space: "bob", Visitor: "bob"})
+	r.expect(command.Outcome_BLOCKED, &command.RecordVisit{Space: "bob", Visitor: "eve"})
+	for i := range 3 {
+		r.record(&command.RecordVisit{Space: "bob", Visitor: "v" + strconv.Itoa(i), Backfill: true})
 	}
 	r.restart()
-	r.expect(visit.Recorded, numbered("bob", 4))
-	r.expect(visit.SpaceLimited, numbered("bob", 5))
-	r.expect(visit.Duplicate, keyed) // a retry learns its answer even while the space is full
+	r.record(numbered("bob", 4))
+	r.expect(command.Outcome_SPACE_LIMITED, numbered("bob", 5))
+	r.expect(command.Outcome_DUPLICATE, keyed) // a retry learns its answer even while the space is full
+}
+
+func TestAVisitorHasOneLimitAcrossAllSpacesAndNodes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(c *Config) { clustered(c); c.VisitorTotalLimit = 5 })
+	nodes := []*rig{r, r.addNode()}
+	r.must(&command.Block{Space: "fort", Visitor: "ann"})
+	// The ignored visits hold every place at first, and must give them back to the rest of their batch.
+	var batch []command.Command
+	for range 6 {
+		batch = append(batch, visitBy("ann", "fort"))
+	}
+	if last := r.must(append(batch, visitBy("ann", "s"))...).(*command.VisitResult); last.Outcome != command.Outcome_RECORDED {
+		t.Fatalf("after ignored visits: %v", last)
+	}
+	var (
+		recorded atomic.Int32
+		senders  sync.WaitGroup
+	)
+	for i := range 20 {
+		senders.Go(func() {
+			result, _ := nodes[i%2].do(visitBy("ann", "s"+strconv.Itoa(i)))[0].Result.(*command.VisitResult)
+			if result.GetOutcome() == command.Outcome_RECORDED {
+				recorded.Add(1)
+			}
+		})
+	}
+	senders.Wait()
+	if recorded.Load() != 4 {
+		t.Fatalf("%d more visits were recorded, want 4", recorded.Load())
+	}
+	refusal := r.expect(command.Outcome_VISITOR_TOTAL_LIMITED, visitBy("ann", "bob"))
+	r.expect(command.Outcome_BLOCKED, visitBy("ann", "fort"))
+	r.record(visitBy("eve", "bob"))
+	r.record(&command.RecordVisit{Space: "bob", Visitor: "ann", Backfill: true})
+	r.clock.pass(time.Duration(refusal.RetryAfter))
+	r.record(visitBy("ann", "bob"))
 }

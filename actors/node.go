@@ -1,8 +1,7 @@
-// Package actors runs a node: the partitions that it holds leases on, an actor for each of their
-// active spaces, and the routing of every call to whichever node owns its space.
+// Package actors runs a node. Its Service takes commands for any space, and routes each to the node that owns it.
 //
-// A visit goes from Node.Record (service.go) to its owner (owner.go), through its partition's
-// mailbox (partition.go) to its space (admit.go), and from there into the journal.
+// Imports run one way, from here to the packages below: owner, cluster, leases and events; then host, space
+// and placement; and last command, recent and window.
 package actors
 
 import (
@@ -15,100 +14,145 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
+	"footprints/actors/cluster"
+	"footprints/actors/command"
+	"footprints/actors/events"
 	"footprints/actors/leases"
+	"footprints/actors/owner"
+	"footprints/actors/query"
+	"footprints/actors/space"
 	"footprints/actors/window"
 	"footprints/internal/visit"
 	"footprints/persistence"
-	"footprints/persistence/changes"
 	"footprints/persistence/journal"
 	"footprints/persistence/writebehind"
 )
 
-// Calls that wait for Postgres, or for an owner, are bounded apart from the rest, so that they
-// cannot crowd out those that memory can answer.
-const (
-	mostQuerying = 512
-	mostWaiting  = 1024
-)
-
-// Config sets up a Node. A limit or Retention of zero is off.
+// Config sets up a Node. A limit, Retention or RevisitInterval of zero is off.
 type Config struct {
 	Store   *persistence.Store
-	Journal *journal.Dir // nil keeps the journal in Postgres
-	Peers   Peers        // nil for a lone node
+	Journal *journal.Dir   // nil keeps the journal in Postgres
+	Peers   *cluster.Peers // nil for a standalone node
 	Clock   visit.Clock
 	Logger  *slog.Logger
 
-	SpaceLimit, VisitorLimit int
-	Window                   time.Duration
-	Buckets                  int
+	SpaceLimit, VisitorLimit, VisitorTotalLimit int
+	Window                                      time.Duration
+	Buckets                                     int
 
-	Retention, DedupeWindow        time.Duration
-	FlushInterval, IdleTimeout     time.Duration
-	Lease, RequestTimeout          time.Duration
+	Retention, DedupeWindow, RevisitInterval time.Duration
+	FlushInterval, IdleTimeout               time.Duration
+	Lease, RequestTimeout                    time.Duration
+	// MaxSpaceBytes is shared by the spaces and what the node knows of members.
 	MaxSpaceBytes, MaxJournalBytes int64
 }
 
-// Node is safe for concurrent use.
+// Node starts and stops the parts of one server. It is safe for concurrent use.
 type Node struct {
+	*Service
 	config Config
-	shape  window.Shape
 	system *actor.ActorSystem
-	feed   *changes.Feed
+	clock  *leases.Clock
+	owner  *owner.Owner
 	log    *writebehind.Log
 	leases *leases.Manager
-	clock  *leases.Clock
-	events hub
+	upkeep *upkeep
 
-	partitions           [visit.Partitions]*partition
-	activations, refills *loader
-	querying, waiting    *semaphore.Weighted
-	counters             counters
-
-	complain   rate.Sometimes
 	failed     chan error
-	life       context.Context // of the background work
-	end        context.CancelFunc
+	ctx        context.Context // of the background work
+	cancel     context.CancelFunc
 	background sync.WaitGroup
 }
 
 // Start replays the journal, joins the database's other nodes, if any, and begins to serve.
 func Start(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{
-		config: config, shape: window.NewShape(config.Window, config.Buckets), feed: changes.NewFeed(config.Store),
-		querying: semaphore.NewWeighted(mostQuerying), waiting: semaphore.NewWeighted(mostWaiting),
-		complain: rate.Sometimes{Interval: 5 * time.Second}, failed: make(chan error, 1),
-	}
-	// The library would log the bodies of messages, which hold ids.
-	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
-	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
-
-	steady, err := config.Store.ClusterTime(ctx)
+	clusterTime, err := config.Store.ClusterTime(ctx)
 	if err != nil {
 		return nil, err
 	}
-	n.clock = leases.NewClock(config.Clock, steady)
-	n.log, err = writebehind.Open(ctx, writebehind.Config{
-		Store: config.Store, Feed: n.feed, Dir: config.Journal, MaxBytes: config.MaxJournalBytes,
-		Incarnation: n.system.ID, StallTimeout: config.RequestTimeout, ClusterTime: n.ClusterTime, Logger: config.Logger, OnFailure: n.fail,
-	})
-	if err != nil {
+	n := &Node{config: config, clock: leases.NewClock(config.Clock, clusterTime), failed: make(chan error, 1)}
+	// The library would log the bodies of messages, which hold ids.
+	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
+	n.buildService()
+	if err := n.openLog(ctx); err != nil {
 		return nil, err
 	}
 	n.leases = n.newLeaseManager()
-	n.startLoaders()
-	for p := range n.partitions {
-		n.partitions[p] = spawnPartition(n, visit.Partition(p))
-	}
+	n.router = &router{leases: n.leases, local: n.owner, peers: config.Peers, retrying: semaphore.NewWeighted(maxRetrying)}
+	n.upkeep = newUpkeep(n)
+
+	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	n.goBackground(n.owner.Run)
 	if err := n.leases.Join(ctx); err != nil {
 		return nil, errors.Join(err, n.halt())
 	}
-	n.background.Go(func() { n.leases.Run(n.life) })
-	n.background.Go(n.flushRegularly)
-	n.background.Go(n.sweepRegularly)
+	n.goBackground(n.leases.Run, n.sweeper.run, n.upkeep.flushRegularly, n.upkeep.expireAfterFlushes, n.upkeep.preloadProfiles)
 	return n, nil
+}
+
+func (n *Node) goBackground(tasks ...func(context.Context)) {
+	for _, task := range tasks {
+		n.background.Go(func() { task(n.ctx) })
+	}
+}
+
+// buildService makes the parts that need no I/O. They reach the lease manager and the router only once requests come.
+func (n *Node) buildService() {
+	c := &n.config
+	routes := func() *leases.Routes { return n.leases.Routes() }
+	n.Service = &Service{
+		store: c.Store, gate: query.NewGate(func() bool { return routes().PostgresDown }, c.Logger), sweeper: newSweeper(c.Store, c.Logger),
+		now: n.clock.Wall, visitorTotalLimit: c.VisitorTotalLimit, timeout: c.RequestTimeout,
+	}
+	hub := events.Config{
+		Node: n.system.ID, Timeout: c.RequestTimeout,
+		Do: func(ctx context.Context, c command.Command) command.Reply {
+			b := n.newBatch(ctx, c)
+			n.router.deliver(b)
+			return b.replies[0]
+		},
+		WaitDurable: func(ctx context.Context, lsn journal.LSN) error { return n.owner.WaitToShow(ctx, lsn) },
+		Join:        func(ctx context.Context, events []*command.Event) error { return n.owner.JoinEvents(ctx, events) },
+	}
+	if c.Peers != nil {
+		hub.AskMember = c.Peers.AskMember
+	}
+	n.events = events.New(hub)
+	n.owner = owner.New(owner.Config{
+		System: n.system, Store: c.Store, Gate: n.gate, Events: n.events, Clock: n.clock, Routes: routes, Logger: c.Logger,
+		VisitorTotalLimit: c.VisitorTotalLimit, IdleTimeout: c.IdleTimeout, RequestTimeout: c.RequestTimeout, MaxBytes: c.MaxSpaceBytes,
+		Space: space.Config{
+			SpaceLimit: c.SpaceLimit, VisitorLimit: c.VisitorLimit, Window: c.Window, Shape: window.NewShape(c.Window, c.Buckets),
+			Retention: c.Retention, DedupeWindow: c.DedupeWindow, RevisitInterval: c.RevisitInterval, MaxMapBytes: max(c.MaxSpaceBytes/4, 1<<20),
+		},
+	})
+	n.spaces = &n.owner.Space
+}
+
+func (n *Node) openLog(ctx context.Context) (err error) {
+	if err := n.owner.Feed.Refetch(ctx); err != nil {
+		return err
+	}
+	c := &n.config
+	n.log, err = writebehind.Open(ctx, writebehind.Config{
+		Store: c.Store, Feed: n.owner.Feed, Dir: c.Journal, MaxBytes: c.MaxJournalBytes, Incarnation: n.system.ID,
+		StallTimeout: c.RequestTimeout, ClusterTime: n.clock.ClusterTime, Logger: c.Logger, OnFailure: n.fail,
+	})
+	n.owner.Log = n.log
+	return err
+}
+
+func (n *Node) newLeaseManager() *leases.Manager {
+	c := &n.config
+	config := leases.Config{
+		Store: c.Store, Log: n.log, Feed: n.owner.Feed, Partitions: n.owner, Clock: n.clock, Logger: c.Logger, OnFailure: n.fail,
+		Journal: n.log.ID(), JournalInPostgres: c.Journal == nil, Incarnation: n.system.ID, Database: n.log.Database(), Lease: c.Lease,
+	}
+	if c.Peers != nil {
+		config.Peers = peerPort{c.Peers, n}
+	}
+	return leases.New(config)
 }
 
 // Failed delivers the reason why the node can serve no longer. The process should then call Stop and exit.
@@ -143,45 +187,20 @@ func (n *Node) flushAll(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	return fmt.Errorf("%d bytes of visits are still in the journal, for the next server or drain to replay: %w",
-		n.log.Backlog().Bytes, err)
+	return fmt.Errorf("%d bytes of visits are still in the journal, for the next server or drain to replay: %w", n.log.Backlog().Bytes, err)
 }
 
 // halt ends all work and flushes nothing.
 func (n *Node) halt() error {
-	n.end()
+	n.cancel()
+	n.events.Close()
 	err := n.log.Close()
 	n.background.Wait()
-	for _, p := range n.partitions {
-		p.do((*partition).close)
+	for _, p := range visit.AllPartitions() {
+		n.owner.Close(p)
 	}
 	if n.config.Peers != nil {
 		n.config.Peers.Close()
 	}
 	return err
-}
-
-// instant is one reading of the clocks.
-type instant struct {
-	wall   visit.Time
-	steady time.Duration
-}
-
-func (n *Node) now() instant {
-	wall, steady := n.clock.Now()
-	return instant{wall, steady}
-}
-
-// Now is the wall time.
-func (n *Node) Now() visit.Time { return n.now().wall }
-
-// ClusterTime reads the clock that all nodes share, and that no step of a wall clock moves.
-func (n *Node) ClusterTime() time.Duration { return n.now().steady }
-
-// horizon is the time before which entries have expired, or zero.
-func (n *Node) horizon(now visit.Time) visit.Time {
-	if n.config.Retention == 0 {
-		return 0
-	}
-	return max(now.Add(-n.config.Retention), 0)
 }

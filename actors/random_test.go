@@ -11,207 +11,280 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 var (
 	modelSeeds = flag.Uint64("seeds", 4, "how many seeds the model test tries")
-	modelSteps = flag.Int("steps", 350, "how many steps it takes with each")
+	modelSteps = flag.Int("steps", 200, "how many steps it takes with each")
 )
 
-// The spaces are visitors too, so that self visits happen.
-var modelSpaces = []string{"v0", "v1", "v2"}
+// The spaces are visitors too, so that self visits and mutual ones happen.
+var modelSpaces = []string{"v0", "v1", "v2", "v3"}
 
+// TestEveryReadEqualsTheModel sends random batches of every command, in between flushes, evictions and restarts.
 func TestEveryReadEqualsTheModel(t *testing.T) {
 	for seed := range *modelSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			d := &driver{random: rand.New(rand.NewPCG(seed, 1))}
-			d.model = model{spaces: map[string]*modelSpace{}, erased: map[string]visit.Time{}, dedupe: 10*time.Minute + 30*time.Second}
-			if seed%2 == 1 {
-				d.model.retention = 20 * time.Hour
-			}
-			d.rig = newRig(t, func(c *Config) { c.Retention, c.DedupeWindow = d.model.retention, d.model.dedupe })
+			d := newDriver(t, seed)
 			for range *modelSteps {
 				d.step()
-				d.compare(d.space())
+				d.readAll(d.space())
 			}
-			d.flush()
-			d.compareStoredLists()
+			d.flushAndDigest()
 		})
 	}
 }
 
-// driver does the same random things to a node and to the model.
+// driver does the same random things to one or two nodes and to the model.
 type driver struct {
-	*rig
-	random  *rand.Rand
-	model   model
-	elapsed time.Duration // in whole minutes, which the real time that a restart takes cannot blur
+	t      *testing.T
+	nodes  []*rig
+	random *rand.Rand
+	model  model
 }
 
-func (d *driver) space() string { return modelSpaces[d.random.IntN(d.random.IntN(len(modelSpaces))+1)] }
-
-// visitor favours a few, from among enough to overflow a space's memory.
-func (d *driver) visitor() string {
-	return "v" + strconv.Itoa(d.random.IntN([]int{6, 160, 160}[d.random.IntN(3)]))
+func newDriver(t *testing.T, seed uint64) *driver {
+	d := &driver{t: t, random: rand.New(rand.NewPCG(seed, 1))}
+	d.model = model{spaces: map[string]*modelSpace{}, members: map[string]*modelMember{}, dedupe: 10*time.Minute + 30*time.Second}
+	if seed%2 == 1 {
+		d.model.retention = 20 * time.Hour
+	}
+	if seed%3 == 1 {
+		d.model.revisit = 30 * time.Minute
+	}
+	inCluster := seed%4 >= 2
+	first := newRig(t, func(c *Config) {
+		c.Retention, c.DedupeWindow, c.RevisitInterval = d.model.retention, d.model.dedupe, d.model.revisit
+		if inCluster {
+			clustered(c)
+		}
+	})
+	if d.nodes = []*rig{first}; inCluster {
+		d.nodes = append(d.nodes, first.addNode())
+	}
+	return d
 }
+
+func pick[T any](d *driver, choices ...T) T { return choices[d.random.IntN(len(choices))] }
 
 func (d *driver) oneIn(n int) bool { return d.random.IntN(n) == 0 }
 
+func (d *driver) space() string { return modelSpaces[d.random.IntN(d.random.IntN(len(modelSpaces))+1)] }
+
+// visitor favours a few, from among enough to overflow a space's list and its unwanted roster.
+func (d *driver) visitor() string {
+	return "v" + strconv.Itoa(d.random.IntN(pick(d, 6, 160, 160, 600)))
+}
+
 // recently is up to two days ago, and often shared with another visit.
-func (d *driver) recently() visit.Time {
-	ago := time.Duration(d.random.Int64N(int64([]time.Duration{time.Minute, time.Hour, 48 * time.Hour}[d.random.IntN(3)])))
-	return visit.TimeOf(d.Now().Add(-ago).Std().Truncate(10 * time.Second))
+func (d *driver) recently() int64 {
+	ago := time.Duration(d.random.Int64N(int64(pick(d, time.Minute, time.Hour, 48*time.Hour))))
+	return int64(visit.TimeOf(d.model.now.Add(-ago).Std().Truncate(10 * time.Second)))
 }
 
 func (d *driver) step() {
-	d.clock.step(2 * time.Millisecond)
-	space, visitor, now := d.space(), d.visitor(), d.Now()
+	clock := d.nodes[0].clock
+	clock.step(50 * time.Millisecond)
+	d.model.now = d.nodes[0].Now()
 	switch roll := d.random.IntN(100); {
-	case roll < 25:
-		d.send(1)
-	case roll < 50:
-		d.send(1 + d.random.IntN(120))
-	case roll < 58:
-		d.check(d.Remove(space, visitor))
-		d.model.remove(space, visitor, now)
-	case roll < 62:
-		d.check(d.Remove("", visitor))
-		d.model.remove("", visitor, now)
-	case roll < 63:
-		d.check(d.Remove(space, ""))
-		d.model.remove(space, "", now)
-	case roll < 66:
-		d.check(d.Block(space, visitor))
-		d.model.remove(space, visitor, now)
-		d.model.space(space).blocks[visitor] = true
-	case roll < 69:
-		d.check(d.Unblock(space, visitor))
-		delete(d.model.space(space).blocks, visitor)
-	case roll < 74:
-		until := []visit.Time{math.MaxInt64, d.recently()}[d.random.IntN(2)]
-		d.check(d.MarkSeen(space, until))
-		s := d.model.space(space)
-		s.seenAt = max(s.seenAt, min(until, now).EndOfMilli())
-	case roll < 84:
-		passed := time.Duration(1+d.random.IntN([]int{8, 300}[d.random.IntN(2)])) * time.Minute
-		d.clock.pass(passed)
-		d.elapsed += passed
-	case roll < 91:
-		d.flush()
-		d.compareStoredLists()
-	case roll < 96:
-		d.evictAll()
+	case roll < 20:
+		d.send(1, d.anyCommand)
+	case roll < 45:
+		d.send(1+d.random.IntN(150), d.visit)
+	case roll < 70:
+		d.send(2+d.random.IntN(25), d.anyCommand)
+	case roll < 80:
+		passed := time.Duration(1+d.random.IntN(pick(d, 8, 8, 300, 300, 900))) * time.Minute
+		clock.pass(passed)
+		d.model.now, d.model.elapsed = d.model.now.Add(passed), d.model.elapsed+passed
+	case roll < 89:
+		d.flushAndDigest()
+	case roll < 95:
+		pick(d, d.nodes...).evictAll()
 	case roll < 97:
-		d.forgetChanges()
+		d.nodes[0].forgetChanges()
+	case len(d.nodes) > 1:
+		if roll == 99 {
+			d.nodes[1].restart()
+			d.nodes[1].awaitShare()
+		}
 	case roll < 99:
-		d.crash()
+		d.nodes[0].crash()
 	default:
-		d.restart()
+		d.nodes[0].restart()
 	}
 }
 
-// forgetChanges prunes the feed, as happens after many thousands of removals.
-func (d *driver) forgetChanges() {
-	d.check(d.config.Store.PruneChanges(d.t.Context(), d.feed.Version()))
-	d.check(d.feed.Reach(d.t.Context(), math.MaxInt64))
+// forgetChanges prunes the list of changes, as happens after many thousands of them.
+func (r *rig) forgetChanges() {
+	r.check(r.config.Store.PruneChanges(r.t.Context(), 0, 0))
+	r.check(r.owner.Feed.Refetch(r.t.Context()))
 }
 
-func (d *driver) send(n int) {
-	visits := make([]visit.Visit, n)
-	for i := range visits {
-		v := visit.Visit{Space: d.space(), Visitor: d.visitor(), Name: []string{"", "Ann", "李小龙"}[d.random.IntN(3)], Anonymous: d.oneIn(10)}
-		switch {
-		case d.oneIn(4):
-			v.At = d.recently()
-		case d.oneIn(20):
-			v.At = d.Now().Add(time.Minute)
-		}
-		if d.oneIn(5) {
-			v.Idempotency = visit.IdempotencyKey(1 + d.random.IntN(40))
-		}
-		visits[i] = v
+func (d *driver) visit() command.Command {
+	v := &command.RecordVisit{
+		Space: d.space(), Visitor: d.visitor(), Name: pick(d, "", "Ann", "李小龙"), Source: pick(d, "", "", "search"),
+		Anonymous: d.oneIn(10), Backfill: d.oneIn(6), WithUnread: d.oneIn(4),
 	}
-	now, stamped := d.Now(), map[string]visit.Time{}
-	for i, result := range d.record(d.oneIn(3), visits...) {
-		v := &visits[i]
-		if want := d.model.decide(v, now, d.elapsed); result.Outcome != want {
-			d.t.Fatalf("%+v at %d: got %s (%+v), want outcome %d", *v, now, result.Reason(), result, want)
-		}
-		switch late := v.At != 0 && v.At <= now; {
-		case result.Outcome != visit.Recorded:
-			continue
-		case late && result.At != v.At, !late && (result.At < now || result.At > now+1000 || result.At <= stamped[v.Space]):
-			d.t.Fatalf("%+v at %d was stamped %d", *v, now, result.At)
-		case !late:
-			stamped[v.Space] = result.At
-		}
-		d.model.record(v, result.At, now, d.elapsed)
+	switch {
+	case d.oneIn(4):
+		v.At = d.recently()
+	case d.oneIn(20):
+		v.At = int64(d.model.now.Add(time.Minute))
 	}
+	if d.oneIn(5) {
+		v.IdempotencyKey = int64(1 + d.random.IntN(40))
+	}
+	return v
 }
 
-func (d *driver) compare(space string) {
-	now := d.Now()
-	q := visit.PageQuery{Space: space, Limit: []int{17, 50, 99, 100}[d.random.IntN(4)], Counts: d.oneIn(2)}
+func (d *driver) anyCommand() command.Command {
+	space, visitor := d.space(), d.visitor()
+	switch roll := d.random.IntN(300); {
+	case roll < 100:
+		return d.visit()
+	case roll < 115:
+		return &command.MarkSeen{Space: space, Until: pick(d, math.MaxInt64, d.recently(), int64(d.model.space(space).seenAt))}
+	case roll < 130:
+		return &command.RemoveEntry{Space: space, Visitor: visitor}
+	case roll < 136:
+		return &command.Block{Space: space, Visitor: visitor}
+	case roll < 145:
+		return &command.Unblock{Space: space, Visitor: visitor}
+	case roll < 153:
+		return &command.EraseVisitor{Visitor: visitor}
+	case roll < 154:
+		return &command.EraseSpace{Space: space}
+	case roll < 170:
+		return setState("v"+strconv.Itoa(d.random.IntN(12)), pick(d, "visible", "visible", "hidden", "banned"))
+	case roll < 182:
+		return &command.UpdateMember{Visitor: visitor, Name: pick(d, nil, new(""), new("Renamed")), Data: pick(d, nil, new(""), new(`{"avatar":"a"}`))}
+	}
+	return d.anyRead(space)
+}
+
+func (d *driver) anyRead(space string) command.Command {
+	visitor := d.visitor()
+	switch d.random.IntN(10) {
+	case 0, 1:
+		return d.listVisitors(space)
+	case 2:
+		return &command.GetVisitor{Space: space, Visitor: visitor}
+	case 3:
+		return d.counts(space)
+	case 4:
+		return &command.GetMember{Visitor: visitor}
+	case 5:
+		return &command.ListBlocks{Space: space, Limit: pick[int32](d, 2, 100)}
+	case 6:
+		c := &command.ListSpacesVisited{Visitor: visitor, Limit: pick[int32](d, 1, 2, 20)}
+		if first := d.model.read(c).(*command.Relations); len(first.Rows) > 0 && d.oneIn(2) {
+			c.AfterAt, c.AfterKey = first.Rows[0].At, first.Rows[0].Key
+		}
+		return c
+	}
+	return d.stats(space)
+}
+
+func (d *driver) listVisitors(space string) *command.ListVisitors {
+	c := &command.ListVisitors{Space: space, Limit: pick[int32](d, 17, 50, 99, 100), WithCounts: d.oneIn(3)}
 	if d.oneIn(4) {
-		q.Since = d.recently()
+		c.Since = d.recently()
 	}
-	got, seenAt := d.list(q)
-	want := d.model.list(space, q.Since, now)
-	same := func(a, b visit.Entry) bool {
-		return a.Position == b.Position && a.Visitor == b.Visitor && a.Name == b.Name && (!q.Counts || a.Count == b.Count)
-	}
-	if !slices.EqualFunc(got, want, same) || seenAt != d.model.space(space).seenAt {
-		d.t.Fatalf("%+v:\n got %v, seen at %d\nwant %v, seen at %d", q, got, seenAt, want, d.model.space(space).seenAt)
-	}
+	return c
+}
 
-	today, _ := visit.Calendar{Step: visit.Day, Zone: time.FixedZone("", 345*60)}.Edges(now, now+1, 1)
-	stats, err := d.Stats(space, today)
-	d.check(err)
-	stats.Allowance = visit.Allowance{}
-	if want := d.model.stats(space, today, now); stats != want {
-		d.t.Fatalf("stats of %s:\n got %+v\nwant %+v", space, stats, want)
-	}
+func (d *driver) zone() *time.Location { return time.FixedZone("", 60*pick(d, 0, 345, -720, 840)) }
 
-	step := []time.Duration{time.Minute, time.Hour, visit.Day}[d.random.IntN(3)]
-	edges, _ := visit.Calendar{Step: step, Zone: time.UTC}.Edges(now.Add(-50*step), now.Add(step-time.Duration(d.random.IntN(9))*step), 100)
-	counts, err := d.Counts(space, edges)
-	d.check(err)
-	if want := d.model.counts(space, edges); !slices.Equal(counts, want) {
-		d.t.Fatalf("counts of %s by %v:\n got %v\nwant %v", space, step, counts, want)
+func (d *driver) stats(space string) *command.GetStats {
+	today, _ := visit.Calendar{Step: visit.Day, Zone: d.zone()}.Edges(d.model.now, d.model.now+1, 1)
+	return &command.GetStats{Space: space, Today: int64(today[0]), Tomorrow: int64(today[1]), WithUnique: d.oneIn(2)}
+}
+
+func (d *driver) counts(space string) *command.GetCounts {
+	step, now := pick(d, time.Minute, time.Hour, visit.Day, visit.Day, visit.Week, visit.Month), d.model.now
+	edges, _ := visit.Calendar{Step: step, Zone: d.zone()}.Edges(now.Add(-step*pick[time.Duration](d, 2, 3, 20)), now.Add(pick(d, step, 0, -step)), 100)
+	c := &command.GetCounts{Space: space, WithVisitors: step >= visit.Day}
+	for _, edge := range edges {
+		c.Edges = append(c.Edges, int64(edge))
+	}
+	return c
+}
+
+func (d *driver) send(count int, next func() command.Command) {
+	commands := make([]command.Command, count)
+	for i := range commands {
+		commands[i] = next()
+	}
+	d.compare(commands...)
+}
+
+// compare runs commands as one batch, and has the model run them one by one. It returns the last result.
+func (d *driver) compare(commands ...command.Command) (got proto.Message) {
+	for i, reply := range pick(d, d.nodes...).do(commands...) {
+		c := commands[i]
+		if got = reply.Result; reply.Err != nil {
+			d.t.Fatalf("%T %v: %v", c, c, reply.Err)
+		}
+		want := d.model.run(c, got)
+		dropUnasked(c, got)
+		dropUnasked(c, want)
+		if !proto.Equal(got, want) {
+			d.t.Fatalf("at %d, command %d of %d, %T %v:\n got %v\nwant %v", d.model.now, i, len(commands), c, c, got, want)
+		}
+	}
+	return got
+}
+
+// dropUnasked clears the limiter's figures, which have tests of their own, and what the command did not ask for.
+func dropUnasked(c command.Command, result proto.Message) {
+	switch result := result.(type) {
+	case *command.VisitResult:
+		result.Used, result.Window, result.ResetAfter = 0, 0, 0
+	case *command.Stats:
+		if result.Used, result.Window = 0, 0; !c.(*command.GetStats).WithUnique {
+			result.Unique = 0
+		}
+	case *command.Page:
+		if list, ok := c.(*command.ListVisitors); ok && !list.WithCounts {
+			for _, e := range result.Entries {
+				e.Count = 0
+			}
+		}
 	}
 }
 
-// compareStoredLists checks the lists that are only exact straight after a flush.
-func (d *driver) compareStoredLists() {
-	visitor, space := d.visitor(), d.space()
-	want, got := map[string]visit.Entry{}, map[string]visit.Entry{}
-	for id, s := range d.model.spaces {
-		if e, ok := s.entries[visitor]; ok && e.At >= d.model.horizon(d.Now()) {
-			want[id] = e
-		}
+// readAll pages through a space's whole list, and makes some other reads of it.
+func (d *driver) readAll(space string) {
+	c := d.listVisitors(space)
+	c.WithMutual = d.oneIn(5)
+	for page := d.compare(d.stats(space), d.anyRead(space), c).(*command.Page); page.More; page = d.compare(c).(*command.Page) {
+		last := page.Entries[len(page.Entries)-1]
+		c.AfterAt, c.AfterKey = last.At, last.Key
 	}
-	for after, more := (visit.Position{}), true; more; {
-		links, next, err := d.SpacesVisited(visitor, after, 1)
-		d.check(err)
-		for _, l := range links {
-			position := visit.Position{At: l.At, Key: visit.KeyOfVisitor(visitor)}
-			got[l.ID], after = visit.Entry{Position: position, Visitor: visitor, Name: l.Name, Count: l.Count}, l.Position
-		}
-		more = next
-	}
-	if !maps.Equal(got, want) {
-		d.t.Fatalf("spaces of %s:\n got %v\nwant %v", visitor, got, want)
-	}
+}
 
-	links, _, err := d.Blocks(space, visit.Position{}, 100)
-	d.check(err)
-	blocks := map[string]bool{}
-	for _, l := range links {
-		blocks[l.ID] = true
+// flushAndDigest checks the list of spaces, which is only exact straight after a flush.
+func (d *driver) flushAndDigest() {
+	for _, node := range d.nodes {
+		node.renew()
+		node.flush()
 	}
-	if want := d.model.space(space).blocks; !maps.Equal(blocks, want) {
-		d.t.Fatalf("blocks of %s:\n got %v\nwant %v", space, blocks, want)
+	c := &command.ListSpaces{VisitedSince: pick(d, 0, d.recently()), OnlyUnread: d.oneIn(2), Limit: pick[int32](d, 1, 3, 1000)}
+	got, rows := map[string][2]int64{}, 0
+	for more := true; more; {
+		page := d.nodes[0].must(c).(*command.Relations)
+		for _, row := range page.Rows {
+			got[row.Id] = [2]int64{row.At, row.Count}
+		}
+		rows, more, c.After = rows+len(page.Rows), page.More, slices.Clone(page.Next)
+	}
+	if want := d.model.digest(c); !maps.Equal(got, want) || rows != len(want) {
+		d.t.Fatalf("digest %v:\n got %v, in %d rows\nwant %v", c, got, rows, want)
 	}
 }

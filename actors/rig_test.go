@@ -3,11 +3,16 @@ package actors
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"footprints/actors/cluster"
+	"footprints/actors/command"
 	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -28,13 +33,13 @@ func (c *testClock) pass(d time.Duration) {
 // step moves the wall clock alone.
 func (c *testClock) step(d time.Duration) { c.wall.Add(d.Microseconds()) }
 
-// rig is a lone node on a database of its own, that flushes only when told to.
+// rig is a standalone node on a database of its own, that flushes only when told to.
 type rig struct {
 	*Node
 	t      testing.TB
 	url    string
 	dir    string
-	clock  testClock
+	clock  *testClock
 	config Config
 }
 
@@ -42,7 +47,7 @@ func newRig(t testing.TB, adjust func(*Config)) *rig { return newRigOn(t, pgtest
 
 func newRigOn(t testing.TB, url string, adjust func(*Config)) *rig {
 	t.Helper()
-	r := &rig{t: t, url: url, dir: t.TempDir()}
+	r := &rig{t: t, url: url, dir: t.TempDir(), clock: &testClock{}}
 	r.clock.wall.Store(time.Date(2026, 3, 7, 22, 0, 0, 0, time.UTC).UnixMicro())
 	store, err := persistence.Open(t.Context(), url)
 	r.check(err)
@@ -74,8 +79,12 @@ func (r *rig) start() {
 	ctx := context.Background()
 	id, err := r.config.Store.DatabaseID(ctx)
 	r.check(err)
-	r.config.Journal, err = journal.OpenDir(r.dir, id)
-	r.check(err)
+	if r.config.Peers != nil {
+		r.config.Peers = newPeers(r.config.Logger)
+	} else {
+		r.config.Journal, err = journal.OpenDir(r.dir, id)
+		r.check(err)
+	}
 	r.Node, err = Start(ctx, r.config)
 	r.check(err)
 }
@@ -95,67 +104,155 @@ func (r *rig) restart() {
 	r.start()
 }
 
-// renew reports the steady clock, which time passed in by a test would otherwise outrun.
+// renew reports the cluster monotonic clock, which time passed in by a test would otherwise outrun.
 func (r *rig) renew() {
 	r.t.Helper()
 	r.check(r.tryRenew())
 }
 
-func (r *rig) tryRenew() error { return r.leases.Renew(r.life) }
+func (r *rig) tryRenew() error { return r.leases.Renew(r.ctx) }
+
+func newPeers(logger *slog.Logger) *cluster.Peers {
+	return cluster.New(cluster.Config{Listen: "127.0.0.1:0", Secrets: []string{"the secret of a test cluster"}, Logger: logger})
+}
+
+func clustered(c *Config) { c.Peers = newPeers(c.Logger) }
+
+// addNode starts a second member of the rig's cluster, and waits until it has its share.
+func (r *rig) addNode() *rig {
+	r.t.Helper()
+	other := &rig{t: r.t, url: r.url, clock: r.clock, config: r.config}
+	store, err := persistence.Open(r.t.Context(), r.url)
+	r.check(err)
+	r.t.Cleanup(store.Close)
+	other.config.Store = store
+	other.start()
+	r.t.Cleanup(func() { r.check(other.halt()) })
+	other.awaitShare()
+	return other
+}
+
+func (r *rig) awaitShare() {
+	proctest.Eventually(r.t, "half of the partitions", func() bool {
+		r.renew()
+		routes := r.leases.Routes()
+		return len(slices.DeleteFunc(slices.Clone(routes.Local[:]), func(local bool) bool { return !local })) == visit.Partitions/2
+	})
+}
 
 func (r *rig) flush() {
 	r.t.Helper()
-	horizon := r.horizon(r.Now())
-	r.check(r.log.Flush(context.Background()))
-	r.check(r.deleteExpired(context.Background(), horizon))
+	r.check(r.upkeep.flush(context.Background()))
+	r.check(r.upkeep.expire(context.Background()))
 }
 
-func (r *rig) evictAll() {
-	for _, p := range r.partitions {
-		p.do(func(p *partition) {
-			for range len(p.spaces) {
-				p.evictColdest()
-			}
-		})
-	}
+func (r *rig) evictAll() { r.owner.Reset(r.owner.Feed.Version()) }
+
+func (r *rig) do(commands ...command.Command) []command.Reply {
+	return r.Do(context.Background(), command.Caller{Roles: command.FullKey}, commands)
 }
 
-func (r *rig) record(backfill bool, visits ...visit.Visit) []visit.Result {
-	results := make([]visit.Result, len(visits))
-	r.Record(visits, results, backfill)
-	return results
-}
+func (r *rig) try(c command.Command) error { return r.do(c)[0].Err }
 
-func (r *rig) expect(want visit.Outcome, v visit.Visit) visit.Result {
+// must runs commands as one batch, and returns the result of the last.
+func (r *rig) must(commands ...command.Command) any {
 	r.t.Helper()
-	result := r.record(false, v)[0]
+	replies := r.do(commands...)
+	for i, reply := range replies {
+		if reply.Err != nil {
+			r.t.Fatalf("%T %v: %v", commands[i], commands[i], reply.Err)
+		}
+	}
+	return replies[len(replies)-1].Result
+}
+
+func visitBy(visitor, space string) *command.RecordVisit {
+	return &command.RecordVisit{Space: space, Visitor: visitor}
+}
+
+func numbered(space string, i int) *command.RecordVisit { return visitBy("v"+strconv.Itoa(i), space) }
+
+// fill has v0, v1 and so on visit a space.
+func (r *rig) fill(space string, visitors int) {
+	r.t.Helper()
+	commands := make([]command.Command, visitors)
+	for i := range commands {
+		commands[i] = numbered(space, i)
+	}
+	r.must(commands...)
+}
+
+func setState(visitor, state string) *command.UpdateMember {
+	return &command.UpdateMember{Visitor: visitor, State: &state}
+}
+
+func (r *rig) expect(want command.Outcome, v *command.RecordVisit) *command.VisitResult {
+	r.t.Helper()
+	result := r.must(v).(*command.VisitResult)
 	if result.Outcome != want {
-		r.t.Fatalf("%+v: got %s (%+v), want outcome %d", v, result.Reason(), result, want)
+		r.t.Fatalf("%v: got %v, want %v", v, result, want)
 	}
 	return result
 }
 
+func (r *rig) record(v *command.RecordVisit) *command.VisitResult {
+	r.t.Helper()
+	return r.expect(command.Outcome_RECORDED, v)
+}
+
 // list pages through a whole list.
-func (r *rig) list(q visit.PageQuery) (all []visit.Entry, seenAt visit.Time) {
+func (r *rig) list(c *command.ListVisitors) (all []*command.Entry) {
 	r.t.Helper()
 	for {
-		var page visit.Page
-		r.check(r.Visitors(&q, &page))
-		if page.More && len(page.Entries) != q.Limit || q.After.At != 0 && len(page.Entries) == 0 {
-			r.t.Fatalf("a page of %d after %d, with limit %d, says more = %v", len(page.Entries), len(all), q.Limit, page.More)
+		page := r.must(c).(*command.Page)
+		if page.More && len(page.Entries) != int(c.Limit) || c.AfterAt != 0 && len(page.Entries) == 0 {
+			r.t.Fatalf("a page of %d after %d, with limit %d, says more = %v", len(page.Entries), len(all), c.Limit, page.More)
 		}
 		if all = append(all, page.Entries...); !page.More {
-			return all, page.SeenAt
+			return all
 		}
-		q.After = all[len(all)-1].Position
+		c.AfterAt, c.AfterKey = all[len(all)-1].At, all[len(all)-1].Key
 	}
 }
 
 func (r *rig) ids(space string) (ids []string) {
 	r.t.Helper()
-	entries, _ := r.list(visit.PageQuery{Space: space, Limit: visit.ListSize})
-	for _, e := range entries {
+	for _, e := range r.list(&command.ListVisitors{Space: space, Limit: visit.ListSize}) {
 		ids = append(ids, e.Visitor)
 	}
 	return ids
+}
+
+func (r *rig) expectIDs(space string, want ...string) {
+	r.t.Helper()
+	if got := r.ids(space); !slices.Equal(got, want) {
+		r.t.Fatalf("%s lists %v, want %v", space, got, want)
+	}
+}
+
+// top is the newest entry of a space, with its count.
+func (r *rig) top(space string) *command.Entry {
+	r.t.Helper()
+	return r.must(&command.ListVisitors{Space: space, Limit: 1, WithCounts: true}).(*command.Page).Entries[0]
+}
+
+func (r *rig) stats(space string) *command.Stats {
+	r.t.Helper()
+	return r.must(&command.GetStats{Space: space, WithUnique: true}).(*command.Stats)
+}
+
+func (r *rig) expectUnavailable(c command.Command) {
+	r.t.Helper()
+	if err := r.try(c); err == nil || visit.AsError(err).Code != visit.Unavailable {
+		r.t.Fatalf("%T %v: got %v, want a refusal", c, c, err)
+	}
+}
+
+// cut takes Postgres away, and has the node notice.
+func (r *rig) cut(proxy *pgtest.Proxy) {
+	r.t.Helper()
+	proxy.Cut()
+	if r.tryRenew() == nil {
+		r.t.Fatal("a renewal worked without Postgres")
+	}
 }

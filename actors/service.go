@@ -1,120 +1,131 @@
 package actors
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync"
 	"time"
 
+	"footprints/actors/command"
+	"footprints/actors/events"
+	"footprints/actors/query"
+	"footprints/actors/space"
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
 
-// These are the calls that any node answers for any space. All errors are *visit.Error.
+// Service answers every command, for any space, on any node. It is safe for concurrent use.
+type Service struct {
+	store   *persistence.Store
+	gate    *query.Gate
+	router  *router
+	sweeper *sweeper
+	events  *events.Hub
+	now     func() visit.Time
 
-var calls = sync.Pool{New: func() any { return new(Call) }}
-
-func (n *Node) deadline() time.Time { return time.Now().Add(n.config.RequestTimeout) }
-
-func (n *Node) newCall(op Op, space string) *Call {
-	call := calls.Get().(*Call)
-	call.Op, call.Deadline, call.Query.Space = op, n.deadline(), space
-	return call
+	spaces            *space.Config
+	visitorTotalLimit int
+	timeout           time.Duration
 }
 
-// recycle is optional, and only worth it for the calls that are most of the traffic.
-func (c *Call) recycle() {
-	*c = Call{}
-	calls.Put(c)
+// batch is commands with room for their replies.
+type batch struct {
+	ctx      context.Context
+	deadline time.Time
+	commands []command.Command
+	replies  []command.Reply
 }
 
-// Record decides each visit whose result is Undecided. Visits to one space apply in order. A backfill skips the limiters.
-func (n *Node) Record(visits []visit.Visit, results []visit.Result, backfill bool) {
-	call := n.newCall(OpRecord, "")
-	defer call.recycle()
-	call.Visits, call.Results, call.Backfill = visits, results, backfill
-	for i := range visits {
-		if results[i].Outcome == visit.Undecided && visits[i].Visitor == visits[i].Space {
-			results[i].Outcome = visit.Self
-		}
+// with returns a batch of other commands that shares the context and the deadline.
+func (b batch) with(commands ...command.Command) batch {
+	return batch{ctx: b.ctx, deadline: b.deadline, commands: commands, replies: make([]command.Reply, len(commands))}
+}
+
+// only calls run with some of the commands, whose indexes must rise, and takes over its replies.
+func (b batch) only(items []int, run func(batch)) {
+	if len(items) == len(b.commands) {
+		run(b)
+		return
 	}
-	n.routeVisits(call)
-}
-
-// Visitors fills in a page of a space's list. It reuses page.Entries.
-func (n *Node) Visitors(q *visit.PageQuery, page *visit.Page) error {
-	call := n.newCall(OpVisitors, q.Space)
-	defer call.recycle()
-	call.Query, call.Page.Entries = *q, page.Entries[:0]
-	err := n.route(call)
-	*page = call.Page
-	return err
-}
-
-// Stats sums up a space. today holds the start of this day and of the next.
-func (n *Node) Stats(space string, today []visit.Time) (visit.Stats, error) {
-	call := n.newCall(OpStats, space)
-	call.Edges = today
-	err := n.route(call)
-	return call.Stats, err
-}
-
-// Counts returns how many visits a space had between each edge and the next.
-func (n *Node) Counts(space string, edges []visit.Time) ([]int64, error) {
-	call := n.newCall(OpCounts, space)
-	call.Edges = edges
-	err := n.route(call)
-	return call.Counts, err
-}
-
-// MarkSeen moves a space's seen mark forward through the millisecond of until, but not past now.
-func (n *Node) MarkSeen(space string, until visit.Time) error {
-	call := n.newCall(OpMarkSeen, space)
-	call.Until = until
-	return n.route(call)
-}
-
-// Remove removes a visitor from a space. With no space it erases the visitor, and with no visitor the space.
-func (n *Node) Remove(space, visitor string) error {
-	return n.change(persistence.Removed, space, visitor)
-}
-
-// Block removes a visitor from a space, and ignores their later visits to it.
-func (n *Node) Block(space, visitor string) error {
-	return n.change(persistence.Blocked, space, visitor)
-}
-
-// Unblock ends a block.
-func (n *Node) Unblock(space, visitor string) error {
-	return n.change(persistence.Unblocked, space, visitor)
-}
-
-// change commits to Postgres, then waits until the owners know of it, so that no later read misses it.
-func (n *Node) change(kind persistence.ChangeKind, space, visitor string) error {
-	call := n.newCall(OpSync, "")
-	removal := &persistence.Removal{Kind: kind, Space: space, Visitor: visitor, At: n.Now()}
-	var inDoubt bool
-	err := n.query(call.Deadline, func(ctx context.Context) (err error) {
-		call.Version, err = n.config.Store.Remove(ctx, removal)
-		inDoubt = errors.Is(err, persistence.ErrInDoubt)
-		return err
-	})
-	switch {
-	case inDoubt:
-		return visit.Errorf(visit.Unknown, "Postgres did not confirm the change; it is safe to repeat")
-	case err != nil:
-		return err
+	if len(items) == 0 {
+		return
 	}
-	call.Partitions = removal.Partitions()
-	if n.broadcast(call) != nil {
-		return visit.Errorf(visit.Unknown, "the change is stored, but not every node has confirmed it; it is safe to repeat")
+	part := b.with(make([]command.Command, len(items))...)
+	for i, item := range items {
+		part.commands[i] = b.commands[item]
 	}
-	return nil
+	run(part)
+	for i, item := range items {
+		b.replies[item] = part.replies[i]
+	}
 }
 
-// Flush returns once Postgres holds every write that any node has answered.
-func (n *Node) Flush() error {
-	call := n.newCall(OpFlush, "")
-	call.Partitions = visit.AllPartitions()
-	return n.broadcast(call)
+func (s *Service) newBatch(ctx context.Context, commands ...command.Command) batch {
+	deadline := time.Now().Add(s.timeout)
+	if sooner, ok := ctx.Deadline(); ok && sooner.Before(deadline) {
+		deadline = sooner
+	}
+	return batch{ctx: ctx, deadline: deadline}.with(commands...)
 }
+
+// Do authorizes, validates and carries out commands, and returns a reply for each. Every error is a *visit.Error.
+//
+// Commands about one space take effect in order, and a change to a member is ordered against all the others.
+// One that fails spoils no other.
+func (s *Service) Do(ctx context.Context, caller command.Caller, commands []command.Command) []command.Reply {
+	b := s.newBatch(ctx, commands...)
+	oneStage := true
+	for i, c := range commands {
+		traits := c.Traits()
+		b.replies[i].Err = check(caller, c, &traits)
+		oneStage = oneStage && b.replies[i].Err == nil && traits.Route == command.ToSpace
+	}
+	if oneStage {
+		s.toSpaces(b)
+		return b.replies
+	}
+	for _, stage := range stagesOf(b.commands, b.replies) {
+		b.only(stage.items, s.runnerOf(stage.route))
+	}
+	return b.replies
+}
+
+func check(caller command.Caller, c command.Command, traits *command.Traits) error {
+	return cmp.Or(caller.Authorize(traits), c.Validate())
+}
+
+func (s *Service) runnerOf(route command.Route) func(batch) {
+	switch route {
+	case command.ToSpace:
+		return s.toSpaces
+	case command.ToOwners:
+		return s.toOwners
+	case command.ToDatabase:
+		return s.readDatabase
+	case command.SpaceChange:
+		return s.changeSpaces
+	case command.MemberChange:
+		return s.changeMembers
+	}
+	return func(b batch) { command.Fail(b.replies, visit.Errorf(visit.Forbidden, "only nodes may send this")) }
+}
+
+func (s *Service) toSpaces(b batch) {
+	if s.visitorTotalLimit > 0 {
+		s.deliverWithinQuotas(b)
+	} else {
+		s.router.deliver(b)
+	}
+	s.addMutual(b)
+}
+
+// Watch begins a stream of a space's events. ctx covers only the start.
+func (s *Service) Watch(ctx context.Context, caller command.Caller, space string) (*events.Stream, error) {
+	subscribe := &command.Subscribe{Space: space}
+	if err := check(caller, subscribe, new(subscribe.Traits())); err != nil {
+		return nil, err
+	}
+	return s.events.Watch(ctx, space)
+}
+
+// Now is the wall time.
+func (s *Service) Now() visit.Time { return s.now() }

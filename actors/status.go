@@ -1,17 +1,11 @@
 package actors
 
 import (
-	"sync/atomic"
 	"time"
 
 	"footprints/persistence"
 	"footprints/persistence/writebehind"
 )
-
-type counters struct {
-	spaces, spaceBytes     atomic.Int64
-	activations, evictions atomic.Int64
-}
 
 // Status describes a node, and the cluster as of its latest renewal.
 type Status struct {
@@ -42,17 +36,18 @@ func (n *Node) Ready() bool { return n.leases.Routes().Valid() }
 
 // Status needs nothing from Postgres.
 func (n *Node) Status() Status {
-	r := n.leases.Routes()
+	r, spaces := n.leases.Routes(), n.owner.Stats()
 	s := Status{
 		Journal: n.log.ID(), Clustered: n.config.Peers != nil, Ready: r.Valid(), PostgresUp: !r.PostgresDown, RestoredAt: r.RestoredAt,
-		Spaces: n.counters.spaces.Load(), SpaceBytes: n.counters.spaceBytes.Load(), MaxSpaceBytes: n.config.MaxSpaceBytes,
-		Activations: n.counters.activations.Load(), Evictions: n.counters.evictions.Load(), Backlog: n.log.Backlog(),
+		Spaces: spaces.Active, SpaceBytes: spaces.Bytes, MaxSpaceBytes: spaces.MaxBytes,
+		Activations: spaces.Activations, Evictions: spaces.Evictions, Backlog: n.log.Backlog(),
 	}
 	held := map[string][]int{}
 	for p, lease := range r.View.Leases {
 		if lease.Live {
 			held[lease.Incarnation] = append(held[lease.Incarnation], p)
-		} else {
+		}
+		if r.Owners[p] == "" {
 			s.Unowned++
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"footprints/actors/command"
 	"footprints/internal/testkit/pgtest"
 	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
@@ -44,7 +45,7 @@ func (r *rig) takeOver() (drain func()) {
 
 func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 	t.Parallel()
-	keyed := visit.Visit{Space: "bob", Visitor: "ann", Idempotency: 1}
+	keyed := &command.RecordVisit{Space: "bob", Visitor: "ann", IdempotencyKey: 1}
 	for name, c := range map[string]struct {
 		wait   time.Duration // before it is sent again
 		finish func(r *rig, drain func())
@@ -57,16 +58,14 @@ func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, nil)
-			r.expect(visit.Recorded, keyed)
+			r.record(keyed)
 			drain := r.takeOver()
 			r.clock.pass(c.wait)
-			again := r.expect(visit.Recorded, keyed)
+			again := r.record(keyed)
 			c.finish(r, drain)
 			for range 2 {
-				entries, _ := r.list(visit.PageQuery{Space: "bob", Limit: 1, Counts: true})
-				stats, err := r.Stats("bob", []visit.Time{0, 60e6})
-				if err != nil || stats.Total != c.want || entries[0].Count != c.want || entries[0].At != again.At {
-					t.Fatalf("got %+v and a total of %d (%v), want %d visits, the last at %d", entries, stats.Total, err, c.want, again.At)
+				if top, stats := r.top("bob"), r.stats("bob"); stats.Total != c.want || top.Count != c.want || top.At != again.At {
+					t.Fatalf("got %v and a total of %d, want %d visits, the last at %d", top, stats.Total, c.want, again.At)
 				}
 				r.flush()
 			}
@@ -84,12 +83,12 @@ func TestASpaceDoesNotAnswerWithoutALateReplay(t *testing.T) {
 	t.Parallel()
 	proxy := pgtest.NewProxy(t, pgtest.URL(t))
 	r := newRigOn(t, proxy.URL(), nil)
-	r.expect(visit.Recorded, numbered("bob", 1))
+	r.record(numbered("bob", 1))
 	drain := r.takeOver()
 	r.expectIDs("bob")
 	drain()
 	proxy.Cut()
-	r.expectUnavailable(r.Visitors(&visit.PageQuery{Space: "bob", Limit: 20}, &visit.Page{}))
+	r.expectUnavailable(&command.ListVisitors{Space: "bob", Limit: 20})
 	proxy.Restore()
 	proctest.Eventually(t, "a renewal", func() bool { return r.tryRenew() == nil })
 	r.expectIDs("bob", "v1")

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"footprints/actors/command"
+	"footprints/actors/events"
 	"footprints/internal/visit"
 )
 
@@ -35,7 +37,7 @@ type stream struct {
 	server *Server
 	// keyring is the generation of keys that last accepted the reader.
 	keyring *keyring
-	events  *eventQueue
+	events  *events.Stream
 	write   func([]byte) error
 }
 
@@ -80,7 +82,7 @@ func (s *Server) openStream(ctx context.Context, reader identity, space string) 
 	if err := s.sockets.openStream(reader.caller.Member); err != nil {
 		return nil, err
 	}
-	watch, err := s.watch(ctx, reader.caller, space)
+	watch, err := s.Service.Watch(ctx, reader.caller, space)
 	if err != nil {
 		s.sockets.closeStream(reader.caller.Member)
 		return nil, err
@@ -184,7 +186,7 @@ func (s *stream) sendEvents() error {
 	return ended
 }
 
-func (e *encoder) appendEvent(event *event) {
+func (e *encoder) appendEvent(event *command.Event) {
 	switch {
 	case event.Removed:
 		e.text("event: removed\ndata: {\"visitor_id\":", event.Visitor)

@@ -13,13 +13,14 @@ import (
 
 	"footprints/actors"
 	"footprints/actors/command"
+	"footprints/actors/events"
 	"footprints/internal/visit"
 )
 
 // Service is what the routes need of a node.
 type Service interface {
 	Do(ctx context.Context, caller command.Caller, commands []command.Command) []command.Reply
-	Watch(ctx context.Context, space string, fn func([]visit.Event) error) error
+	Watch(ctx context.Context, caller command.Caller, space string) (*events.Stream, error)
 	Now() visit.Time
 	Ready() bool
 	Status() actors.Status

@@ -9,9 +9,9 @@ import (
 
 // Head is what a transaction knows that decides which journal records still count.
 type Head struct {
-	Version    int64      // of the latest change
-	Applied    Positions  // of the timeline asked for
-	Tombstones Tombstones // those after the version asked for
+	Version    int64     // of the latest change
+	Applied    Positions // of the timeline asked for
+	Removals   Removals  // since the version asked for
 	Duplicates map[Duplicate]bool
 
 	hasOrphans bool // among the stored idempotency keys
@@ -31,7 +31,7 @@ func (t *tx) readHead(head *Head, timeline string, oldest int64) {
 		`SELECT version, (SELECT positions FROM footprints.checkpoints WHERE timeline = $1),
 			EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned) FROM footprints.meta`, timeline)
 	if oldest != NoRecords {
-		head.Tombstones = t.readTombstones(`footprints.cutoffs WHERE version > $1`, oldest)
+		t.readRemovals(&head.Removals, oldest)
 	}
 }
 

@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"context"
+	"time"
 
 	"footprints/internal/visit"
 )
@@ -16,6 +17,12 @@ const (
 	Unblocked ChangeKind = 3
 	Rewritten ChangeKind = 4 // rows of the partition of Scope.Space were written by someone who does not own it
 	Replayed  ChangeKind = 5 // likewise, and they hold answered visits, so that the owner may not answer without them
+
+	MemberChanged ChangeKind = 6 // a member's profile or state changed, or their erasure began
+	// A step of a sweep erased, hid or showed a member's entries in some partitions.
+	SweptErased ChangeKind = 7
+	SweptHidden ChangeKind = 8
+	SweptShown  ChangeKind = 9
 )
 
 // Change is a write that did not go through a space's actor.
@@ -23,7 +30,14 @@ type Change struct {
 	Version int64
 	Kind    ChangeKind
 	Scope
-	Until visit.Time // of the cut-off that it left, if any
+	Until visit.Time // of the tombstone that it left, if any
+	// Person has the key of the visitor concerned. For MemberChanged it also has their row, as of the whole list.
+	Person Person
+
+	// These describe a step of a sweep.
+	Sweep      int64 // the version of the change that began it
+	Partitions []visit.Partition
+	Spaces     []visit.SpaceKey // those that had a stored row
 }
 
 // ChangeList is the changes after some version.
@@ -31,7 +45,7 @@ type ChangeList struct {
 	Changes       []Change
 	Version       int64      // the latest
 	PrunedVersion int64      // changes up to this one are no longer listed
-	PrunedUntil   visit.Time // no cut-off that is not listed is later than this
+	PrunedUntil   visit.Time // the latest time among the tombstones that have been pruned from the list
 }
 
 // reserveVersions moves meta.version on by $1. The row stays locked until the commit, so versions
@@ -57,23 +71,63 @@ func (t *tx) announceRewrite(kind ChangeKind, partitions []visit.Partition) {
 // ChangesAfter lists the changes that came after a version.
 func (s *Store) ChangesAfter(ctx context.Context, version int64) (list ChangeList, err error) {
 	err = read(ctx, s.control, func(t *tx) error {
-		t.scan([]any{&list.Version, &list.PrunedVersion, &list.PrunedUntil}, `SELECT version, pruned_version, pruned_until FROM footprints.meta`)
-		var c Change
-		t.each([]any{&c.Version, &c.Kind, (*[16]byte)(&c.Space), &c.Visitor, &c.Until},
-			func() error { list.Changes = append(list.Changes, c); return nil },
-			`SELECT version, kind, space_key, visitor_key, until FROM footprints.changes WHERE version > $1 ORDER BY version`, version)
+		t.readChanges(&list, `c.version > $2`, version)
 		return nil
 	})
 	return list, err
 }
 
-// PruneChanges stops listing the changes up to a version. Their cut-offs stay.
-func (s *Store) PruneChanges(ctx context.Context, version int64) error {
+// Baseline is what a node needs before it can follow the changes. Its list has only those that left a tombstone.
+type Baseline struct {
+	ChangeList
+	HasProfiles bool
+}
+
+// ReadBaseline reads one snapshot, and calls fn for each member who is not visible in it.
+func (s *Store) ReadBaseline(ctx context.Context, fn func(visit.MemberKey, visit.State)) (baseline Baseline, err error) {
+	err = read(ctx, s.control, func(t *tx) error {
+		t.readChanges(&baseline.ChangeList, `c.until > $2`, 0)
+		t.scan([]any{&baseline.HasProfiles}, `SELECT EXISTS (SELECT FROM footprints.members WHERE id <> '')`)
+		var p Person
+		t.each([]any{(*[16]byte)(&p.Key), (*uint8)(&p.State)}, func() error { fn(p.Key, p.State); return nil },
+			`SELECT key, state FROM footprints.members WHERE state <> 0`)
+		return nil
+	})
+	return baseline, err
+}
+
+func (t *tx) readChanges(list *ChangeList, condition string, bound int64) {
+	t.scan([]any{&list.Version, &list.PrunedVersion, &list.PrunedUntil}, `SELECT version, pruned_version, pruned_until FROM footprints.meta`)
+	var (
+		c                  Change
+		partitions, spaces []byte
+	)
+	t.each(append(c.Person.columns(), &c.Version, &c.Kind, (*[16]byte)(&c.Space), &c.Visitor, &c.Until, &c.Sweep, &partitions, &spaces), func() error {
+		c.Partitions, c.Spaces = visit.UnpackPartitions(partitions), nil
+		for ; len(spaces) >= len(c.Space); spaces = spaces[len(c.Space):] {
+			c.Spaces = append(c.Spaces, visit.SpaceKey(spaces))
+		}
+		list.Changes = append(list.Changes, c)
+		return nil
+	}, `SELECT member_key, coalesce(m.id, ''), coalesce(m.name, ''), coalesce(m.data, ''), coalesce(m.state, 0),
+			c.version, kind, space_key, visitor_key, until, sweep, partitions, spaces
+		FROM footprints.changes c LEFT JOIN LATERAL (
+			SELECT * FROM footprints.members WHERE key = member_key AND kind = $1 OFFSET 0) AS m ON true
+		WHERE `+condition+` ORDER BY c.version`, MemberChanged, bound)
+}
+
+// PruneChanges stops listing the changes that are neither among the latest keep nor younger than minAge. Their tombstones stay.
+func (s *Store) PruneChanges(ctx context.Context, keep int, minAge time.Duration) error {
 	return s.write(ctx, s.bulk, func(t *tx) error {
-		t.queue(`SELECT FROM footprints.meta FOR UPDATE`)
-		t.queue(`WITH pruned AS (DELETE FROM footprints.changes WHERE version <= $1 RETURNING until)
-			UPDATE footprints.meta SET pruned_version = greatest(pruned_version, $1),
-				pruned_until = greatest(pruned_until, (SELECT max(until) FROM pruned))`, version)
+		var version, until int64
+		t.scan([]any{&version, &until}, `WITH pruned AS (
+				DELETE FROM footprints.changes WHERE version <= (SELECT version FROM footprints.changes ORDER BY version DESC OFFSET $1 LIMIT 1)
+					AND ($2 = 0 OR version <= (extract(epoch FROM clock_timestamp()) * 1e6)::bigint - $2) RETURNING version, until)
+			SELECT coalesce(max(version), 0), coalesce(max(until), 0) FROM pruned`, keep, minAge.Microseconds())
+		if err := t.send(ctx); err != nil || version == 0 {
+			return err
+		}
+		t.queue(`UPDATE footprints.meta SET pruned_version = greatest(pruned_version, $1), pruned_until = greatest(pruned_until, $2)`, version, until)
 		return nil
 	})
 }

@@ -27,6 +27,13 @@ func (c *copyRows) bigint(n int64) *copyRows {
 	return c
 }
 
+func (c *copyRows) boolean(b bool) *copyRows {
+	if b {
+		return c.text("\x01")
+	}
+	return c.text("\x00")
+}
+
 func (c *copyRows) text(s string) *copyRows {
 	c.data = append(binary.BigEndian.AppendUint32(c.data, uint32(len(s))), s...)
 	return c

@@ -1,30 +1,20 @@
 package persistence
 
-import (
-	"time"
+import "footprints/internal/visit"
 
-	"footprints/internal/visit"
-)
-
-// Delta is what some visits add to one space. Deltas commute: the latest time wins, and counts add.
+// Delta is what some records add to one space. Deltas commute: the latest time wins, and counts add.
 type Delta struct {
 	Space            string
 	Key              visit.SpaceKey
 	Total, Anonymous int64
 	SeenAt           visit.Time
+	Marks            int64       // the latest visit.Seen.Marks
 	Minutes          visit.Tally // the visits, by minute
-	QuotaUsed        visit.Tally // the allowance they used, by the steady time at which it returns
-	IdempotencyKeys  []Idempotency
+	QuotaUsed        visit.Tally // by the cluster time at which it stops counting
+	IdempotencyKeys  []visit.Idempotency
 	Arrivals         []Arrival // one for each visitor
 
 	index map[visit.VisitorKey]int32 // into Arrivals, once they are too many to scan
-}
-
-// Idempotency is a visit_id that is remembered until a steady time.
-type Idempotency struct {
-	Key    visit.IdempotencyKey
-	Expiry time.Duration
-	Window time.Duration // how long before Expiry it was accepted; only the journal keeps this
 }
 
 // Arrival is one visitor's new visits to one space. A Duplicate adds nothing to Count, but an entry has at least one visit.
@@ -32,20 +22,29 @@ type Arrival struct {
 	visit.Entry
 	// RetentionCutoff is where retention stood when they came. An entry older than that had expired, deleted or not.
 	RetentionCutoff visit.Time
-	// lapsed counts their late visits that RetentionCutoff has since passed. Those only count if a stored entry outlived it.
-	lapsed int64
+	// lapsed holds their backdated visits that RetentionCutoff has since passed. Those only count if a stored entry outlived it.
+	lapsed *visit.Entry
 }
 
 // Onto returns the visitor's entry after the arrival. old is the zero Entry when there was none.
 func (a *Arrival) Onto(old *visit.Entry) visit.Entry {
-	if old.At < a.RetentionCutoff {
+	if old.At == 0 || old.At < a.RetentionCutoff {
 		return a.Entry
 	}
-	merged := a.Entry
-	if old.At > a.At {
-		merged = *old
+	if a.lapsed != nil {
+		old = new(combine(old, a.lapsed))
 	}
-	merged.Count = old.Count + a.Count + a.lapsed
+	return combine(old, &a.Entry)
+}
+
+// combine merges two entries of one visitor. The one that was accepted later wins a tie.
+func combine(earlier, later *visit.Entry) visit.Entry {
+	merged := *later
+	if earlier.At > later.At {
+		merged = *earlier
+	}
+	merged.Count, merged.Mark, merged.Hidden = earlier.Count+later.Count, max(earlier.Mark, later.Mark), later.Hidden
+	merged.Quarters = visit.UnionOfQuarters(earlier, later)
 	return merged
 }
 
@@ -65,7 +64,11 @@ func (d *Delta) Count(at visit.Time, visits int64, anonymous bool) {
 func (d *Delta) Arrive(a *Arrival) {
 	if earlier := d.Find(a.Key); earlier != nil {
 		if earlier.At < a.RetentionCutoff {
-			earlier.RetentionCutoff, earlier.lapsed = a.RetentionCutoff, earlier.lapsed+earlier.Count
+			lapsed := earlier.Entry
+			if earlier.lapsed != nil {
+				lapsed = combine(earlier.lapsed, &lapsed)
+			}
+			earlier.RetentionCutoff, earlier.lapsed = a.RetentionCutoff, &lapsed
 		}
 		earlier.Entry = a.Onto(&earlier.Entry)
 		return

@@ -16,7 +16,7 @@ import (
 // Duplicate is a record whose visit Postgres has already counted.
 type Duplicate struct {
 	Space       visit.SpaceKey
-	Idempotency Idempotency
+	Idempotency visit.Idempotency
 }
 
 // Fold turns the records that head leaves standing into deltas.
@@ -40,7 +40,7 @@ func (t *tx) readDuplicates(ctx context.Context, deltas []*Delta, orphans bool) 
 		space visit.SpaceKey
 		key   visit.IdempotencyKey
 	}
-	inHand := map[spaceAndKey][]Idempotency{}
+	inHand := map[spaceAndKey][]visit.Idempotency{}
 	var spaces [][16]byte
 	for _, d := range deltas {
 		for _, r := range d.IdempotencyKeys {

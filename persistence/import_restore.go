@@ -32,7 +32,7 @@ func (s *Store) Restore(ctx context.Context, export string, done int64, items []
 	entries := make([]Scope, len(items))
 	for i := range items {
 		if entries[i] = items[i].Scope; items[i].Kind != TombstoneItem {
-			entries[i] = (&Removal{Space: items[i].Space, Visitor: items[i].Visitor}).Scope()
+			entries[i] = ScopeOf(items[i].Space, items[i].Visitor)
 		}
 	}
 	partitions := partitionsOf(entries, func(entry Scope) visit.SpaceKey { return entry.Space })

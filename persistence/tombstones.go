@@ -25,28 +25,28 @@ type Tombstone struct {
 // Tombstones holds the latest Tombstone of each Scope.
 type Tombstones map[Scope]Tombstone
 
-// Covering returns the furthest reach of the cut-offs that cover an entry.
+// Covering returns the furthest reach of the tombstones that cover an entry.
 // With the zero visitor, only an erasure of the whole space does.
 func (c Tombstones) Covering(entry Scope) (reach Tombstone) {
 	if len(c) == 0 {
 		return reach
 	}
 	for _, scope := range entry.within() {
-		cutoff := c[scope]
-		reach = Tombstone{Version: max(reach.Version, cutoff.Version), Until: max(reach.Until, cutoff.Until)}
+		tombstone := c[scope]
+		reach = Tombstone{Version: max(reach.Version, tombstone.Version), Until: max(reach.Until, tombstone.Until)}
 	}
 	return reach
 }
 
 func (s Scope) within() [3]Scope { return [3]Scope{s, {Space: s.Space}, {Visitor: s.Visitor}} }
 
-// TombstonesCovering returns every cut-off that covers one of the entries.
-func (s *Store) TombstonesCovering(ctx context.Context, entries []Scope) (cutoffs Tombstones, err error) {
-	err = read(ctx, s.reads, func(t *tx) error {
-		cutoffs = t.readTombstonesCovering(entries)
+// TombstonesCovering returns every tombstone that covers one of the entries.
+func (s *Store) TombstonesCovering(ctx context.Context, entries []Scope) (tombstones Tombstones, err error) {
+	err = read(ctx, s.loads, func(t *tx) error {
+		tombstones = t.readTombstonesCovering(entries)
 		return nil
 	})
-	return cutoffs, err
+	return tombstones, err
 }
 
 func (t *tx) readTombstonesCovering(entries []Scope) Tombstones {
@@ -65,13 +65,13 @@ func (t *tx) readTombstonesCovering(entries []Scope) Tombstones {
 
 // readTombstones returns a map that the next send fills.
 func (t *tx) readTombstones(from string, args ...any) Tombstones {
-	cutoffs := Tombstones{}
+	tombstones := Tombstones{}
 	var (
-		scope  Scope
-		cutoff Tombstone
+		scope     Scope
+		tombstone Tombstone
 	)
-	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &cutoff.Version, &cutoff.Until},
-		func() error { cutoffs[scope] = cutoff; return nil },
+	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &tombstone.Version, &tombstone.Until},
+		func() error { tombstones[scope] = tombstone; return nil },
 		`SELECT space_key, visitor_key, version, until FROM `+from, args...)
-	return cutoffs
+	return tombstones
 }

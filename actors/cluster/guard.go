@@ -14,15 +14,15 @@ import (
 	"footprints/actors/cluster/wire"
 )
 
-// Proto.Remote lets a caller send anything to any actor, and panics on much of it. These let
-// through only envelopes for partitions.
+// Proto.Remote lets a caller send anything to any actor, and panics on much of it. These gRPC
+// interceptors let through only envelopes for the inbox.
 
-// runHeader names the process that a stream is meant for, so that a later one on the same address gets none of it.
-const runHeader = "footprints-run"
+// incarnationHeader names the process that a stream is meant for, so that a later one on the same address gets none of it.
+const incarnationHeader = "footprints-incarnation"
 
 var (
-	errStray    = status.Error(codes.PermissionDenied, "only calls to partitions are accepted")
-	errWrongRun = status.Error(codes.NotFound, "another process has this address now")
+	errStray            = status.Error(codes.PermissionDenied, "only envelopes for the inbox are accepted")
+	errWrongIncarnation = status.Error(codes.NotFound, "another process has this address now")
 )
 
 func refuseUnary(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) {
@@ -30,8 +30,8 @@ func refuseUnary(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler)
 }
 
 func (p *Peers) guardStream(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	if !slices.Contains(metadata.ValueFromIncomingContext(stream.Context(), runHeader), p.system.ID) {
-		return errWrongRun
+	if !slices.Contains(metadata.ValueFromIncomingContext(stream.Context(), incarnationHeader), p.system.ID) {
+		return errWrongIncarnation
 	}
 	defer func() {
 		if recover() != nil {
@@ -58,8 +58,7 @@ func (s *guardedStream) RecvMsg(into any) error {
 	if len(batch.GetEnvelopes()) != 1 || len(batch.TypeNames) != 1 || len(batch.Targets) != 1 || len(batch.Senders) != 0 {
 		return errStray
 	}
-	_, isGrain := partitionOf[batch.Targets[0].Id]
-	if !isGrain || batch.TypeNames[0] != string(proto.MessageName((*wire.Envelope)(nil))) || batch.Envelopes[0].SerializerId != 0 {
+	if batch.Targets[0].Id != inboxName || batch.TypeNames[0] != string(proto.MessageName((*wire.Envelope)(nil))) || batch.Envelopes[0].SerializerId != 0 {
 		return errStray
 	}
 	batch.Targets[0].Address = s.here // or the library would pass it on

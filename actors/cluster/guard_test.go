@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"testing"
 	"time"
 
@@ -14,10 +15,12 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"footprints/actors/cluster/wire"
-	"footprints/internal/visit"
+	"footprints/actors/command"
+	"footprints/internal/testkit/proctest"
 )
 
 func (r *rig) dial(t *testing.T, secure credentials.TransportCredentials) remote.RemotingClient {
@@ -31,9 +34,9 @@ func (r *rig) dial(t *testing.T, secure credentials.TransportCredentials) remote
 }
 
 // send writes one batch on a new stream, and returns how the stream ended.
-func send(t *testing.T, client remote.RemotingClient, run string, batch *remote.MessageBatch) codes.Code {
+func send(t *testing.T, client remote.RemotingClient, incarnation string, batch *remote.MessageBatch) codes.Code {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), runHeader, run), long)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), incarnationHeader, incarnation), long)
 	defer cancel()
 	stream, err := client.Receive(ctx)
 	if err != nil {
@@ -56,14 +59,15 @@ func batchOf(target string, message proto.Message) *remote.MessageBatch {
 	}
 }
 
-func TestThePortTakesOnlyEnvelopesForPartitionsFromHoldersOfTheSecret(t *testing.T) {
+func TestThePortTakesOnlyEnvelopesForTheInboxFromHoldersOfTheSecret(t *testing.T) {
 	r := theRig(t)
-	peer, member, run, grain := r.newMockPeer(t, "127.0.0.1:0"), r.dial(t, r.secure), r.system.ID, grains[3].Identity
-	envelope := func(name string, timeout time.Duration) *wire.Envelope {
-		request := wire.NewRequest(visits(1, name, 0), r.ClusterTime()+timeout)
-		return &wire.Envelope{From: addressOf("caller", peer.hostPort), Requests: []*wire.Request{request}}
+	peer, member, incarnation, inbox := r.newMockPeer(t, "127.0.0.1:0"), r.dial(t, r.secure), r.system.ID, inboxName
+	envelope := func(request []byte, timeout time.Duration) *wire.Envelope {
+		call := &wire.Call{Deadline: int64(r.ClusterTime() + timeout), Requests: [][]byte{request}}
+		return &wire.Envelope{From: addressOf("caller", peer.hostPort), Calls: []*wire.Call{call}}
 	}
-	good := func() *remote.MessageBatch { return batchOf(grain, envelope("Ann", long)) }
+	aVisit := encodeCommands(visits(1, "Ann"))[0]
+	good := func() *remote.MessageBatch { return batchOf(inbox, envelope(aVisit, long)) }
 	before := r.recorded.Load()
 
 	other, err := deriveIdentity("some other cluster's secret")
@@ -80,40 +84,66 @@ func TestThePortTakesOnlyEnvelopesForPartitionsFromHoldersOfTheSecret(t *testing
 		"no certificate":    credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}),
 		"wrong certificate": credentials.NewTLS(&tls.Config{InsecureSkipVerify: true, Certificates: other.tls.Certificates}),
 	} {
-		if code := send(t, r.dial(t, secure), run, good()); code != codes.Unavailable {
+		if code := send(t, r.dial(t, secure), incarnation, good()); code != codes.Unavailable {
 			t.Errorf("%s: the stream ended with %v", name, code)
 		}
 	}
 	if _, err := member.ListProcesses(t.Context(), &remote.ListProcessesRequest{}); status.Code(err) != codes.PermissionDenied {
 		t.Errorf("a unary call got %v", err)
 	}
-	if code := send(t, member, "an-earlier-run", good()); code != codes.NotFound {
+	if code := send(t, member, "an-earlier-process", good()); code != codes.NotFound {
 		t.Errorf("a stream for an earlier process ended with %v", code)
 	}
 	unknown, badIndex, withSender := good(), good(), good()
-	unknown.TypeNames[0], badIndex.Envelopes[0].Target, withSender.Senders = "no.Such", 9, []*actor.PID{{Id: grain}}
+	unknown.TypeNames[0], badIndex.Envelopes[0].Target, withSender.Senders = "no.Such", 9, []*actor.PID{{Id: inbox}}
 	for name, batch := range map[string]*remote.MessageBatch{
-		"Stop": batchOf(grain, &actor.Stop{}), "another actor": batchOf("activator", envelope("Ann", long)),
+		"Stop": batchOf(inbox, &actor.Stop{}), "another actor": batchOf("activator", envelope(aVisit, long)),
 		"unknown type": unknown, "bad index": badIndex, "sender": withSender, "empty": {},
 	} {
-		if code := send(t, member, run, batch); code != codes.PermissionDenied {
+		if code := send(t, member, incarnation, batch); code != codes.PermissionDenied {
 			t.Errorf("%s: the stream ended with %v", name, code)
 		}
 	}
 
 	for _, c := range []struct {
 		name    string
+		request []byte
 		timeout time.Duration
-		want    visit.Code
-	}{{"a\x00", long, visit.Internal}, {"too late", -time.Millisecond, visit.Unavailable}, {"Ann", long, ""}} {
-		if code := send(t, member, run, batchOf(grain, envelope(c.name, c.timeout))); code != codes.OK {
-			t.Fatalf("%q: the stream ended with %v", c.name, code)
+		want    error
+	}{
+		{"cut short", aVisit[:5], long, errGarbledCall},
+		{"from a later release", protowire.AppendBytes(protowire.AppendTag(nil, 999, protowire.BytesType), nil), long, errUnknownCommand},
+		{"too late", aVisit, -time.Millisecond, errLate},
+		{"good", aVisit, long, nil},
+	} {
+		if code := send(t, member, incarnation, batchOf(inbox, envelope(c.request, c.timeout))); code != codes.OK {
+			t.Fatalf("%s: the stream ended with %v", c.name, code)
 		}
-		if got := receive(t, peer.envelopes).Replies[0].Error; got.GetCode() != string(c.want) {
-			t.Errorf("%q: the reply has the error %v", c.name, got)
+		if err := decodeAnswer(receive(t, peer.envelopes).Answers[0], make([]command.Reply, 1)); fmt.Sprint(err) != fmt.Sprint(c.want) {
+			t.Errorf("%s: the answer has the error %v", c.name, err)
 		}
 	}
 	if recorded := r.recorded.Load() - before; recorded != 1 {
 		t.Errorf("%d visits were recorded, want only the last", recorded)
+	}
+}
+
+func TestNodesTalkIfTheyHaveAnySecretInCommon(t *testing.T) {
+	r := theRig(t)
+	rotating, err := deriveIdentity("the secret that comes next", testSecret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	secure, woken := credentials.NewTLS(rotating.tls), r.woken.Load()
+	if code := send(t, r.dial(t, secure), r.system.ID, batchOf(inboxName, &wire.Envelope{Nudge: true})); code != codes.OK {
+		t.Errorf("a stream from a node with two secrets ended with %v", code)
+	}
+	proctest.Eventually(t, "the nudge to wake the node", func() bool { return r.woken.Load() > woken })
+
+	peer := (&rig{secure: secure}).newMockPeer(t, "127.0.0.1:0")
+	r.follow("rotating", peer.hostPort, true)
+	r.Nudge()
+	if !receive(t, peer.envelopes).Nudge {
+		t.Error("a node with two secrets was not nudged")
 	}
 }

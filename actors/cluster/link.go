@@ -3,53 +3,62 @@ package cluster
 import (
 	"context"
 	"net/url"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"footprints/actors"
 	"footprints/actors/cluster/wire"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 const (
-	// An envelope is closed once it weighs fullEnvelope, so one more item cannot take it past maxMessage.
+	// A link refuses to queue more calls than maxQueuedCalls bytes, and to serve its peer's while
+	// answers of more than maxQueuedAnswers bytes wait for that peer.
+	maxQueuedCalls   = 16 << 20
+	maxQueuedAnswers = 64 << 20
+	// maxAnswer has room for the largest batch: 20,000 rows, each with the longest id, name and data.
+	maxAnswer = 40 << 20
+	// An envelope is closed once it holds fullEnvelope bytes, so one more item cannot take it past maxMessage.
 	fullEnvelope = 1 << 20
-	maxMessage   = fullEnvelope + 2*wire.MaxItemBytes
-	// maxQueued bounds the weight that waits for one peer.
-	maxQueued = 16 << 20
-	// A link with busyCalls in progress waits a moment for company, unless it has enough for an envelope.
-	busyCalls    = 16
-	enoughCalls  = 32
-	enoughWeight = 64 << 10
-	// replyGrace is how long a call outlives its connection, since its reply comes by another.
-	replyGrace = 250 * time.Millisecond
+	maxMessage   = 2*fullEnvelope + maxAnswer
+
+	// An envelope costs as much as several calls in it. So a link with busyCalls in progress waits
+	// for batchDelay before it writes, unless it already has batchItems or batchBytes.
+	busyCalls  = 16
+	batchDelay = 300 * time.Microsecond
+	batchItems = 32
+	batchBytes = 64 << 10
+
+	// answerGrace is how long a call outlives its connection, since its answer comes by another.
+	answerGrace = 250 * time.Millisecond
 )
 
 var errBacklog = visit.Errorf(visit.Unavailable, "too many requests are waiting for the node that serves this space")
 
-// link is the way to one other process: a queue of requests and replies, and the calls that await an answer.
+// link is the way to one other process: a queue of calls and answers, and the callers that wait.
 type link struct {
-	peers   *Peers
-	address string
-	asking  atomic.Int32 // calls in progress, but for the long polls of event streams
+	peers      *Peers
+	address    string
+	inProgress atomic.Int32 // calls, in either direction
 
-	mu      sync.Mutex
-	conn    *connection // nil until there is something to send
-	posted  bool        // conn has been asked for a turn to write
-	queue   []parcel
-	queued  int // its weight
-	nudge   bool
-	waiting map[uint64]*waiter
+	mu          sync.Mutex
+	conn        *connection // nil until there is something to send
+	sending     bool        // conn has yet to find the queue empty
+	queue       []item
+	callBytes   int
+	answerBytes int
+	nudge       bool
+	waiting     map[uint64]*waiter // by the id of the call
 }
 
-// parcel is a request or a reply, and the grain that it concerns.
-type parcel struct {
-	request *wire.Request
-	reply   *wire.Reply
-	grain   string
-	weight  int
+// item is a call or an answer.
+type item struct {
+	call   *wire.Call
+	answer *wire.Answer
+	size   int
 }
 
 // waiter belongs to its link for as long as it is in link.waiting.
@@ -57,149 +66,173 @@ type waiter struct {
 	sent     bool
 	deadline time.Time
 	timer    *time.Timer
-	answer   chan *wire.Reply
+	answer   chan *wire.Answer
 }
 
-var waiters = sync.Pool{New: func() any { return &waiter{timer: time.NewTimer(time.Hour), answer: make(chan *wire.Reply, 1)} }}
+var waiters = sync.Pool{New: func() any { return &waiter{timer: time.NewTimer(time.Hour), answer: make(chan *wire.Answer, 1)} }}
 
-// ask sends a request at most once, and waits for its reply.
-func (l *link) ask(grain string, request *wire.Request, deadline time.Time) (*wire.Reply, error) {
-	if actors.Op(request.Op) != actors.OpEvents {
-		l.asking.Add(1)
-		defer l.asking.Add(-1)
-	}
+// ask sends a call at most once, and waits for its answer.
+func (l *link) ask(ctx context.Context, deadline time.Time, call *wire.Call) (*wire.Answer, error) {
+	l.inProgress.Add(1)
+	defer l.inProgress.Add(-1)
 	w := waiters.Get().(*waiter)
 	defer waiters.Put(w)
 	w.sent, w.deadline = false, deadline
 	w.timer.Reset(time.Until(deadline))
 	defer w.timer.Stop()
-	if !l.send(parcel{request: request, grain: grain, weight: request.Weight()}, w) {
+	if !l.queueCall(call, w) {
 		return nil, errBacklog
 	}
 	select {
-	case reply := <-w.answer:
-		return reply, nil
+	case answer := <-w.answer:
+		return answer, nil
 	case <-w.timer.C:
+	case <-ctx.Done():
 	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.waiting[request.Id] == nil {
-		return <-w.answer, nil
-	}
-	delete(l.waiting, request.Id)
-	if w.sent {
-		return nil, actors.ErrNoAnswer
-	}
-	if i := slices.IndexFunc(l.queue, func(p parcel) bool { return p.request == request }); i >= 0 {
-		l.queued -= l.queue[i].weight
-		l.queue = slices.Delete(l.queue, i, i+1)
-	}
-	return nil, actors.ErrNotOwner
+	return l.abandon(call, w)
 }
 
-// send reports whether the queue had room. A request comes with its waiter, and an empty parcel is a nudge.
-func (l *link) send(p parcel, w *waiter) bool {
+// abandon withdraws a call if it has not been sent. Its answer may have come after all.
+func (l *link) abandon(call *wire.Call, w *waiter) (*wire.Answer, error) {
 	l.mu.Lock()
-	switch {
-	case p.weight == 0:
-		l.nudge = true
-	case l.queued+p.weight > maxQueued:
-		l.mu.Unlock()
+	defer l.mu.Unlock()
+	if l.waiting[call.Id] == nil {
+		return <-w.answer, nil
+	}
+	delete(l.waiting, call.Id)
+	if w.sent {
+		return nil, command.ErrNoAnswer
+	}
+	if i := slices.IndexFunc(l.queue, func(queued item) bool { return queued.call == call }); i >= 0 {
+		l.callBytes -= l.queue[i].size
+		l.queue = slices.Delete(l.queue, i, i+1)
+	}
+	return nil, command.ErrNotOwner
+}
+
+// queueCall reports whether the queue had room.
+func (l *link) queueCall(call *wire.Call, w *waiter) bool {
+	size := sizeOf(call.Requests)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.callBytes+size > maxQueuedCalls {
 		return false
-	default:
-		l.queue, l.queued = append(l.queue, p), l.queued+p.weight
 	}
-	if w != nil {
-		l.waiting[p.request.Id] = w
-	}
-	if l.conn == nil {
-		l.conn = l.peers.newConnection(l)
-	}
-	conn, posted := l.conn, l.posted
-	l.posted = true
-	l.mu.Unlock()
-	if !posted {
-		conn.post(p.grain)
-	}
+	l.queue, l.callBytes = append(l.queue, item{call: call, size: size}), l.callBytes+size
+	l.waiting[call.Id] = w
+	l.startSending()
 	return true
 }
 
-// expectsMore reports whether the link is busy, and the queue holds only a small part of its traffic.
-func (l *link) expectsMore() bool {
-	asking := int(l.asking.Load())
+func (l *link) queueAnswer(answer *wire.Answer) {
+	size := sizeOf(answer.Responses)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return asking >= busyCalls && len(l.queue) < min(asking/2, enoughCalls) && l.queued < enoughWeight
+	l.queue, l.answerBytes = append(l.queue, item{answer: answer, size: size}), l.answerBytes+size
+	l.startSending()
 }
 
-// pack takes the front of the queue for a connection to write.
-func (l *link) pack(c *connection) (*wire.Envelope, error) {
+func (l *link) queueNudge() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c.life.Err() != nil {
-		return nil, errEnded
+	l.nudge = true
+	l.startSending()
+}
+
+// startSending needs l.mu.
+func (l *link) startSending() {
+	if l.conn == nil {
+		l.conn = l.connect()
+	}
+	if !l.sending {
+		l.sending = true
+		signal(l.conn.queued)
+	}
+}
+
+// pack takes the front of the queue for the connection to write. It is nil if there is nothing to take.
+func (l *link) pack(connection context.Context) *wire.Envelope {
+	l.awaitBatch()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if connection.Err() != nil {
+		return nil
+	}
+	if len(l.queue) == 0 && !l.nudge {
+		l.sending = false
+		return nil
 	}
 	envelope := &wire.Envelope{From: l.peers.address, Nudge: l.nudge}
-	taken, weight := 0, 0
-	for ; taken < len(l.queue) && weight < fullEnvelope; taken++ {
-		p := &l.queue[taken]
-		if weight += p.weight; p.request != nil {
-			l.waiting[p.request.Id].sent = true
-			envelope.Requests = append(envelope.Requests, p.request)
+	taken := 0
+	for size := 0; taken < len(l.queue) && size < fullEnvelope; taken++ {
+		next := l.queue[taken]
+		size += next.size
+		if next.call != nil {
+			l.waiting[next.call.Id].sent = true
+			envelope.Calls, l.callBytes = append(envelope.Calls, next.call), l.callBytes-next.size
 		} else {
-			envelope.Replies = append(envelope.Replies, p.reply)
+			envelope.Answers, l.answerBytes = append(envelope.Answers, next.answer), l.answerBytes-next.size
 		}
 	}
-	l.queue, l.queued, l.nudge = slices.Delete(l.queue, 0, taken), l.queued-weight, false
-	if l.posted = len(l.queue) > 0; l.posted {
-		go c.post(l.queue[0].grain)
-	}
-	if taken == 0 && !envelope.Nudge {
-		return nil, errNothingToSend
-	}
-	return envelope, nil
+	l.queue, l.nudge = slices.Delete(l.queue, 0, taken), false
+	return envelope
 }
 
-// deliver hands replies to the calls that still wait for them.
-func (l *link) deliver(replies []*wire.Reply) {
+// awaitBatch lets more items join a queue that holds only a small part of the link's traffic.
+func (l *link) awaitBatch() {
+	inProgress := int(l.inProgress.Load())
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, reply := range replies {
-		if w := l.waiting[reply.Id]; w != nil && w.sent {
-			delete(l.waiting, reply.Id)
-			w.answer <- reply
-		}
+	items, size := len(l.queue), l.callBytes+l.answerBytes
+	l.mu.Unlock()
+	switch {
+	case items == 0 || items >= batchItems || size >= batchBytes:
+	case inProgress >= busyCalls && items < inProgress/2:
+		time.Sleep(batchDelay)
+	default:
+		runtime.Gosched() // callers that are ready to run join this write; with none it costs nothing
 	}
 }
 
-// disconnected empties the queue, and cuts short the wait of every call.
-func (l *link) disconnected(c *connection) {
+// receive hands answers to the callers that still wait, and reports whether there is room to answer more calls.
+func (l *link) receive(answers []*wire.Answer) (hasRoom bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) > 0 {
-		l.peers.complain.Do(func() {
+	for _, answer := range answers {
+		if w := l.waiting[answer.Id]; w != nil && w.sent {
+			delete(l.waiting, answer.Id)
+			w.answer <- answer
+		}
+	}
+	return l.answerBytes <= maxQueuedAnswers
+}
+
+// disconnected empties the queue, and cuts short the wait of every caller.
+func (l *link) disconnected(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.queue) > 0 && l.peers.ctx.Err() == nil {
+		l.peers.rateLimitedLog.Do(func() {
 			target, _ := url.Parse(l.address)
-			l.peers.config.Logger.Warn("cannot reach another node", "address", target.Path[1:], "error", context.Cause(c.life))
+			l.peers.config.Logger.Warn("cannot reach another node", "address", target.Path[1:], "error", cause)
 		})
 	}
-	l.conn, l.posted, l.queue, l.queued, l.nudge = nil, false, nil, 0, false
+	l.conn, l.sending, l.queue, l.callBytes, l.answerBytes, l.nudge = nil, false, nil, 0, 0, false
 	for _, w := range l.waiting {
 		wait := time.Duration(0)
 		if w.sent {
-			wait = min(replyGrace, time.Until(w.deadline))
+			wait = min(answerGrace, time.Until(w.deadline))
 		}
 		w.deadline = time.Now().Add(wait)
 		w.timer.Reset(wait)
 	}
 }
 
-// hangUp ends the connection, if there is one. The next parcel makes another.
-func (l *link) hangUp(why error) {
+// hangUp ends the connection, if there is one. The next item makes another.
+func (l *link) hangUp(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conn != nil {
-		l.conn.end(why)
+		l.conn.end(cause)
 	}
 }
 
@@ -207,5 +240,5 @@ func (l *link) hangUp(why error) {
 func (l *link) state() (sending, unused bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.posted, l.conn == nil && len(l.waiting) == 0
+	return l.sending, l.conn == nil && l.inProgress.Load() == 0
 }

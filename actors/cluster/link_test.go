@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -8,30 +9,22 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"footprints/actors"
 	"footprints/actors/cluster/wire"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
-// answer has the mock's run record the next request that reaches it.
-func (r *rig) answer(t *testing.T, peer *mockPeer, run string) {
+// mustReach has a call answered by the mock, as the process with this incarnation.
+func (r *rig) mustReach(t *testing.T, peer *mockPeer, incarnation string) {
 	t.Helper()
-	call := visits(1, "", long)
-	call.Results[0] = visit.Result{Outcome: visit.Recorded, At: 42}
-	reply := wire.NewReply(receive(t, peer.envelopes).Requests[0].Id, call, nil)
-	envelope := &wire.Envelope{From: addressOf(run, peer.hostPort), Replies: []*wire.Reply{reply}}
-	if code := send(t, r.dial(t, r.secure), r.system.ID, batchOf(grains[7].Identity, envelope)); code != codes.OK {
-		t.Fatalf("the reply was refused with %v", code)
+	done := r.askLater(t.Context(), visits(1, ""))
+	answer := newAnswer(receive(t, peer.envelopes).Calls[0].Id, make([]command.Reply, 1))
+	envelope := &wire.Envelope{From: addressOf(incarnation, peer.hostPort), Answers: []*wire.Answer{answer}}
+	if code := send(t, r.dial(t, r.secure), r.system.ID, batchOf(inboxName, envelope)); code != codes.OK {
+		t.Fatalf("the answer was refused with %v", code)
 	}
-}
-
-func (r *rig) mustReach(t *testing.T, peer *mockPeer, run string) {
-	t.Helper()
-	call := visits(1, "", long)
-	done := r.askLater(call)
-	r.answer(t, peer, run)
-	if err := receive(t, done); err != nil || call.Results[0].At != 42 {
-		t.Fatalf("got %+v, %v", call.Results, err)
+	if err := receive(t, done); err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -41,13 +34,21 @@ func TestOnlyACallThatWasNeverSentMayBeSentAgain(t *testing.T) {
 	r.follow("first", peer.hostPort, true)
 	r.mustReach(t, peer, "first")
 
-	taken := r.askLater(visits(1, "", time.Hour))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancelled := r.askLater(ctx, visits(1, ""))
+	receive(t, peer.envelopes)
+	cancel()
+	if err := receive(t, cancelled); !errors.Is(err, command.ErrNoAnswer) {
+		t.Errorf("a call that was cancelled on its way got %v", err)
+	}
+
+	taken := r.askLater(t.Context(), visits(1, ""))
 	receive(t, peer.envelopes)
 	peer.server.Stop()
-	if err := receive(t, taken); !errors.Is(err, actors.ErrNoAnswer) {
+	if err := receive(t, taken); !errors.Is(err, command.ErrNoAnswer) {
 		t.Errorf("a call that a peer died with got %v", err)
 	}
-	if err := receive(t, r.askLater(visits(1, "", time.Hour))); !errors.Is(err, actors.ErrNotOwner) {
+	if err := receive(t, r.askLater(t.Context(), visits(1, ""))); !errors.Is(err, command.ErrNotOwner) {
 		t.Errorf("a call to a dead peer got %v", err)
 	}
 
@@ -66,14 +67,17 @@ func TestAMemberThatLapsedIsGivenUpOnAndCanComeBack(t *testing.T) {
 		}
 		r.mustReach(t, peer, "sleeper")
 
-		unanswered := r.askLater(visits(1, "", time.Hour))
+		unanswered := r.askLater(t.Context(), visits(1, ""))
 		receive(t, peer.envelopes)
 		r.follow("sleeper", peer.hostPort, false)
-		if err := receive(t, unanswered); !errors.Is(err, actors.ErrNoAnswer) {
+		if err := receive(t, unanswered); !errors.Is(err, command.ErrNoAnswer) {
 			t.Errorf("a call that a lapsed member holds got %v", err)
 		}
-		if err := r.Ask(7, visits(1, "", long)); !errors.Is(err, actors.ErrNotOwner) {
+		if err := receive(t, r.askLater(t.Context(), visits(1, ""))); !errors.Is(err, command.ErrNotOwner) {
 			t.Errorf("a call with no live owner got %v", err)
+		}
+		if err := r.AskMember(t.Context(), time.Now().Add(long), "sleeper", nil, nil); !errors.Is(err, command.ErrNotOwner) {
+			t.Errorf("a call to a lapsed member got %v", err)
 		}
 	}
 }
@@ -85,13 +89,13 @@ func TestTheQueueToAFrozenPeerIsBounded(t *testing.T) {
 	r.mustReach(t, peer, "frozen")
 
 	name := strings.Repeat("n", visit.MaxName)
-	const calls = 3 * maxQueued / (1000 * visit.MaxName)
+	const calls = 3 * maxQueuedCalls / (1000 * visit.MaxName)
 	done := make(chan error, calls)
 	for range calls {
-		go func() { done <- r.Ask(7, visits(1000, name, time.Hour)) }()
+		go func() { done <- <-r.askLater(t.Context(), visits(1000, name)) }()
 	}
-	// Besides the queue there is room in the window, and for an envelope at either end of it.
-	const mostHeld = (maxQueued + window + 4*maxMessage) / (1000 * visit.MaxName)
+	// Besides the queue there is room in the window, and for envelopes at either end of it.
+	const mostHeld = (maxQueuedCalls + window + 8*fullEnvelope) / (1000 * visit.MaxName)
 	for range calls - mostHeld {
 		if err := receive(t, done); !errors.Is(err, errBacklog) {
 			t.Fatalf("got %v, want a refusal", err)
@@ -100,7 +104,7 @@ func TestTheQueueToAFrozenPeerIsBounded(t *testing.T) {
 	r.follow("frozen", peer.hostPort, false)
 	neverSent := 0
 	for range mostHeld {
-		if errors.Is(receive(t, done), actors.ErrNotOwner) {
+		if errors.Is(receive(t, done), command.ErrNotOwner) {
 			neverSent++
 		}
 	}

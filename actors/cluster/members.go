@@ -10,7 +10,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	protocluster "github.com/asynkron/protoactor-go/cluster"
 
-	"footprints/actors"
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
@@ -22,15 +21,22 @@ var grains, partitionOf = nameGrains()
 func nameGrains() (identities [visit.Partitions]*protocluster.ClusterIdentity, numbers map[string]visit.Partition) {
 	numbers = map[string]visit.Partition{}
 	for _, p := range visit.AllPartitions() {
-		identities[p], numbers[actors.GrainName(p)] = protocluster.NewClusterIdentity(actors.GrainName(p), grainKind), p
+		name := strconv.Itoa(int(p))
+		identities[p], numbers[name] = protocluster.NewClusterIdentity(name, grainKind), p
 	}
 	return identities, numbers
 }
 
-// addressOf is a process's address among actors. gRPC dials the path; the run tells it from
+// addressOf is a process's address among actors. gRPC dials the path; the incarnation tells it from
 // earlier and later processes on the same port.
-func addressOf(run, hostPort string) string {
-	return (&url.URL{Scheme: "passthrough", Host: run, Path: "/" + hostPort}).String()
+func addressOf(incarnation, hostPort string) string {
+	return (&url.URL{Scheme: "passthrough", Host: incarnation, Path: "/" + hostPort}).String()
+}
+
+// isAddress reports whether addressOf could have made address.
+func isAddress(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && len(u.Path) > 1 && addressOf(u.Host, u.Path[1:]) == address
 }
 
 // provider is the ClusterProvider. Its members are the live rows of the nodes table.
@@ -92,34 +98,38 @@ func (p *provider) onLeave(left func(address string)) {
 
 // lookup is the IdentityLookup. A grain is where its partition's lease is, so it places and caches nothing.
 type lookup struct {
-	owners atomic.Pointer[[visit.Partitions]string]
+	current atomic.Pointer[inboxes]
 }
 
-// Get is nil while the partition has no live owner.
+// inboxes is where one view says that calls go. It is never modified, only replaced.
+type inboxes struct {
+	ofPartition [visit.Partitions]*actor.PID
+	ofMember    map[string]*actor.PID // by incarnation, for the live members
+}
+
+// Get returns the inbox of the grain's owner, or nil while it has no live one.
 func (l *lookup) Get(grain *protocluster.ClusterIdentity) *actor.PID {
-	owners := l.owners.Load()
-	if p, ok := partitionOf[grain.Identity]; ok && owners != nil && owners[p] != "" {
-		return actor.NewPID(owners[p], grain.Identity)
+	if p, ok := partitionOf[grain.Identity]; ok {
+		return l.current.Load().ofPartition[p]
 	}
 	return nil
 }
 
-func (*lookup) Setup(*protocluster.Cluster, []string, bool)         {}
+func (l *lookup) Setup(*protocluster.Cluster, []string, bool)       { l.current.Store(&inboxes{}) }
 func (*lookup) RemovePid(*protocluster.ClusterIdentity, *actor.PID) {}
-func (l *lookup) Shutdown()                                         { l.owners.Store(nil) }
+func (l *lookup) Shutdown()                                         { l.current.Store(&inboxes{}) }
 
 func (l *lookup) follow(view *persistence.View) {
-	addresses := map[string]string{}
+	next := &inboxes{ofMember: map[string]*actor.PID{}}
 	for _, m := range view.Members {
-		if m.Address != "" {
-			addresses[m.Incarnation] = addressOf(m.Incarnation, m.Address)
+		if m.Live && m.Address != "" {
+			next.ofMember[m.Incarnation] = actor.NewPID(addressOf(m.Incarnation, m.Address), inboxName)
 		}
 	}
-	var owners [visit.Partitions]string
 	for p, lease := range view.Leases {
 		if lease.Live {
-			owners[p] = addresses[lease.Incarnation]
+			next.ofPartition[p] = next.ofMember[lease.Incarnation]
 		}
 	}
-	l.owners.Store(&owners)
+	l.current.Store(next)
 }

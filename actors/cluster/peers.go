@@ -1,12 +1,13 @@
 // Package cluster carries calls between nodes, on Proto.Cluster and Proto.Remote. Members and the
 // places of grains come from Postgres (members.go).
 //
-// A call goes from Ask into the queue of a link (link.go), out with a connection's next write
-// (connection.go), past the owner's guard (guard.go) to a partition's grain, and from there to a
-// worker (serve.go). The reply comes back the same way.
+// A call goes from Ask into the queue of a link (link.go), out in a connection's next envelope
+// (connection.go), past the owner's guard (guard.go) to its inbox actor, and from there to a
+// worker (serve.go). The answer comes back the same way.
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,18 +27,18 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
-	"footprints/actors"
 	"footprints/actors/cluster/wire"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
 
 const (
-	// patience bounds a handshake, and the wait for the answer to a ping.
-	patience = 5 * time.Second
+	// handshakeTimeout bounds a handshake, and the wait for the answer to a ping.
+	handshakeTimeout = 5 * time.Second
 	// window is how much may be on its way to a peer. A fixed one saves the pings that would tune it.
 	window = 4 << 20
-	// closeTimeout bounds the wait for the last replies to go out.
+	// closeTimeout bounds the wait for the last answers to go out.
 	closeTimeout = time.Second
 )
 
@@ -47,41 +48,53 @@ var errLeft = errors.New("the node is no longer a member")
 type Config struct {
 	Listen    string // HOST:PORT
 	Advertise string // empty for the address that it listens on
-	Secret    string
-	Logger    *slog.Logger
+	// Secrets are what this node proves itself by. It talks to every node that has one of them.
+	Secrets []string
+	Logger  *slog.Logger
 }
 
-// Peers is a node's connection to the rest of its cluster. It implements actors.Peers.
+// Local is what Peers may ask of their own node.
+type Local interface {
+	// Serve validates commands from a peer, and carries them out on this node's own partitions.
+	Serve(ctx context.Context, deadline time.Time, commands []command.Command, replies []command.Reply)
+	// Wake has the node look at the leases now. It must not block.
+	Wake()
+	// ClusterTime reads the monotonic clock that all nodes share.
+	ClusterTime() time.Duration
+}
+
+// Peers is a node's connection to the rest of its cluster.
 type Peers struct {
 	config  Config
 	system  *actor.ActorSystem
-	local   actors.Local
+	local   Local
 	address string // among actors
 
 	provider provider
 	lookup   lookup
 	workers  workers
 
-	links       sync.Map // address to *link
-	connections sync.Map // address to *connection
-	serial      atomic.Uint64
-	complain    rate.Sometimes
-	closing     atomic.Bool
-	closed      chan struct{}
+	links          sync.Map // address to *link
+	connections    sync.Map // address to *connection
+	serial         atomic.Uint64
+	rateLimitedLog rate.Sometimes
+
+	closing atomic.Bool
+	ctx     context.Context // ends once Close has let the last answers go out
+	cancel  context.CancelFunc
 }
 
 // New opens nothing until Start.
 func New(config Config) *Peers {
-	return &Peers{
-		config: config, workers: workers{jobs: make(chan job)},
-		complain: rate.Sometimes{Interval: 5 * time.Second}, closed: make(chan struct{}),
-	}
+	p := &Peers{config: config, workers: workers{jobs: make(chan job)}, rateLimitedLog: rate.Sometimes{Interval: 5 * time.Second}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p
 }
 
-// Start opens the peer port.
-func (p *Peers) Start(system *actor.ActorSystem, local actors.Local) (address, key string, err error) {
+// Start opens the peer port, and returns the address to reach it by and the fingerprints of the secrets.
+func (p *Peers) Start(system *actor.ActorSystem, local Local) (address, fingerprints string, err error) {
 	p.system, p.local = system, local
-	id, err := deriveIdentity(p.config.Secret)
+	id, err := deriveIdentity(p.config.Secrets...)
 	if err != nil {
 		return "", "", fmt.Errorf("--cluster-secret: %w", err)
 	}
@@ -98,7 +111,8 @@ func (p *Peers) Start(system *actor.ActorSystem, local actors.Local) (address, k
 			l.(*link).hangUp(errLeft)
 		}
 	})
-	return system.Address(), id.fingerprint, nil
+	_, err = system.Root.SpawnNamed(actor.PropsFromFunc(p.receive), inboxName)
+	return system.Address(), id.fingerprints, err
 }
 
 // startCluster does not sit through the second that StartMember sleeps when it is done.
@@ -130,22 +144,22 @@ func (p *Peers) transport(secure credentials.TransportCredentials) (*remote.Conf
 		// Links queue and batch by weight. The library would only count messages.
 		remote.WithEndpointWriterBatchSize(1), remote.WithEndpointWriterQueueSize(8),
 		remote.WithServerOptions(
-			grpc.Creds(secure), grpc.ConnectionTimeout(patience), grpc.MaxRecvMsgSize(maxMessage),
+			grpc.Creds(secure), grpc.ConnectionTimeout(handshakeTimeout), grpc.MaxRecvMsgSize(maxMessage),
 			grpc.UnaryInterceptor(refuseUnary), grpc.StreamInterceptor(p.guardStream),
 			grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
-			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: patience}),
-			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: patience, MaxConnectionIdle: time.Minute}),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: handshakeTimeout}),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: handshakeTimeout, MaxConnectionIdle: time.Minute}),
 		),
 		remote.WithDialOptions(
 			grpc.WithTransportCredentials(secure), grpc.WithStreamInterceptor(p.openStream), grpc.WithNoProxy(),
-			grpc.WithDisableRetry(), grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: patience}),
-			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 2 * patience, Timeout: patience}),
+			grpc.WithDisableRetry(), grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: handshakeTimeout}),
+			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 2 * handshakeTimeout, Timeout: handshakeTimeout}),
 		))
 	config.MaxRetryCount = 1
 	return config, err
 }
 
-// Update follows a new view of the members and leases.
+// Update follows a new view of the members and leases. Only one goroutine may call it.
 func (p *Peers) Update(view *persistence.View) {
 	p.lookup.follow(view)
 	p.provider.publish(view)
@@ -156,30 +170,36 @@ func (p *Peers) Update(view *persistence.View) {
 	})
 }
 
-// Ask has the partition's owner serve the call. It never sends a call twice.
-func (p *Peers) Ask(partition visit.Partition, call *actors.Call) error {
-	grain := p.provider.cluster.IdentityLookup.Get(grains[partition])
-	if grain == nil || grain.Address == p.address {
-		return actors.ErrNotOwner
-	}
-	owner := p.linkTo(grain.Address)
+// Ask has the owner of a partition serve the commands, at most once and by the deadline. It fills in
+// one reply for each, unless it returns command.ErrNotOwner, command.ErrNoAnswer or a *visit.Error.
+func (p *Peers) Ask(ctx context.Context, deadline time.Time, via visit.Partition, commands []command.Command, replies []command.Reply) error {
+	return p.ask(ctx, deadline, p.provider.cluster.IdentityLookup.Get(grains[via]), commands, replies)
+}
+
+// AskMember is Ask for the live member with this incarnation, whatever it owns.
+func (p *Peers) AskMember(ctx context.Context, deadline time.Time, member string, commands []command.Command, replies []command.Reply) error {
+	return p.ask(ctx, deadline, p.lookup.current.Load().ofMember[member], commands, replies)
+}
+
+func (p *Peers) ask(ctx context.Context, deadline time.Time, inbox *actor.PID, commands []command.Command, replies []command.Reply) error {
+	owner := p.linkTo(inbox.GetAddress())
 	if owner == nil {
-		return actors.ErrNotOwner
+		return command.ErrNotOwner
 	}
-	request := wire.NewRequest(call, p.local.ClusterTime()+time.Until(call.Deadline))
-	request.Id = p.serial.Add(1)
-	reply, err := owner.ask(grain.Id, request, call.Deadline)
+	answer, err := owner.ask(ctx, deadline, &wire.Call{
+		Id: p.serial.Add(1), Deadline: int64(p.local.ClusterTime() + time.Until(deadline)), Requests: encodeCommands(commands),
+	})
 	if err != nil {
 		return err
 	}
-	return reply.Fill(call)
+	return decodeAnswer(answer, replies)
 }
 
-// Nudge wakes every other member. It is called from the goroutine that calls Update.
+// Nudge calls Wake on every other member, without waiting.
 func (p *Peers) Nudge() {
-	for address := range p.provider.listed {
-		if l := p.linkTo(address); l != nil {
-			l.send(parcel{grain: grains[0].Identity}, nil)
+	for _, inbox := range p.lookup.current.Load().ofMember {
+		if l := p.linkTo(inbox.Address); l != nil {
+			l.queueNudge()
 		}
 	}
 }
@@ -203,7 +223,8 @@ func (p *Peers) eachLink(fn func(*link)) {
 	}
 }
 
-// Close lets the last replies go out, and closes the port. The library's graceful stop sleeps, and races with itself.
+// Close lets the last answers go out, and closes the port. It may be called even if Start failed.
+// The library's graceful stop is not used, because it sleeps and races with itself.
 func (p *Peers) Close() {
 	if p.provider.cluster == nil || p.closing.Swap(true) {
 		return
@@ -218,6 +239,5 @@ func (p *Peers) Close() {
 		})
 	}
 	p.provider.cluster.Remote.Shutdown(false)
-	p.eachLink(func(l *link) { l.hangUp(errEnded) })
-	close(p.closed)
+	p.cancel()
 }

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,8 +17,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/protobuf/proto"
 
-	"footprints/actors"
 	"footprints/actors/cluster/wire"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
@@ -26,25 +28,20 @@ const (
 	long       = 30 * time.Second
 )
 
-// rig is real Peers on a node that records every visit it is asked to. The tests share one,
+// rig is real Peers on a node that records every visit and has only the longest entries. The tests share one,
 // because each start of Proto.Remote rewrites gRPC's global logger.
 type rig struct {
 	*Peers
-	hostPort string
-	secure   credentials.TransportCredentials
-	began    time.Time
-	recorded atomic.Int32
+	hostPort        string
+	secure          credentials.TransportCredentials
+	began           time.Time
+	recorded, woken atomic.Int32
 }
 
 var startRig = sync.OnceValues(func() (*rig, error) {
 	quiet := slog.New(slog.DiscardHandler)
-	r := &rig{Peers: New(Config{Listen: "127.0.0.1:0", Secret: testSecret, Logger: quiet}), began: time.Now()}
+	r := &rig{Peers: New(Config{Listen: "127.0.0.1:0", Secrets: []string{testSecret}, Logger: quiet}), began: time.Now()}
 	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return quiet }))
-	for _, grain := range grains {
-		if _, err := system.Root.SpawnNamed(actor.PropsFromFunc(r.Receive), grain.Identity); err != nil {
-			return nil, err
-		}
-	}
 	id, err := deriveIdentity(testSecret)
 	if err == nil {
 		r.secure = credentials.NewTLS(id.tls)
@@ -62,35 +59,50 @@ func theRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) Wake()                      {}
+func (r *rig) Wake()                      { r.woken.Add(1) }
 func (r *rig) ClusterTime() time.Duration { return time.Hour + time.Since(r.began) }
 
-func (r *rig) Serve(call *actors.Call) error {
-	if time.Now().After(call.Deadline) {
-		return visit.Errorf(visit.Unavailable, "late")
-	}
-	for i := range call.Results {
-		call.Results[i].Outcome = visit.Recorded
-		r.recorded.Add(1)
-	}
-	return nil
+var longestEntry = &command.Entry{
+	At: 1 << 60, Key: 1, Count: 1 << 40, Unread: true, Mutual: true, Source: strings.Repeat("s", 32),
+	Visitor: strings.Repeat("v", visit.MaxID), Name: strings.Repeat("n", visit.MaxName), Data: strings.Repeat("d", 1024),
 }
 
-// follow shows the rig a view in which one run holds every lease.
-func (r *rig) follow(run, hostPort string, live bool) {
-	view := &persistence.View{Members: []persistence.Member{{Incarnation: run, Address: hostPort, Live: live}}}
+func (r *rig) Serve(_ context.Context, _ time.Time, commands []command.Command, replies []command.Reply) {
+	for i, c := range commands {
+		switch c := c.(type) {
+		case *command.RecordVisit:
+			r.recorded.Add(1)
+			replies[i].Result = &command.VisitResult{At: c.At}
+		case *command.ListVisitors:
+			page := &command.Page{}
+			for range c.Limit {
+				page.Entries = append(page.Entries, longestEntry)
+			}
+			replies[i].Result = page
+		case *command.GetStats:
+			replies[i].Err = command.ErrNotOwner
+		case *command.GetVisitor:
+			replies[i].Err = c.Validate()
+		case *command.GetCounts:
+			panic("a bug")
+		}
+	}
+}
+
+// follow shows the rig a view in which one process holds every lease.
+func (r *rig) follow(incarnation, hostPort string, live bool) {
+	view := &persistence.View{Members: []persistence.Member{{Incarnation: incarnation, Address: hostPort, Live: live}}}
 	for p := range view.Leases {
-		view.Leases[p] = persistence.Lease{Incarnation: run, Live: live}
+		view.Leases[p] = persistence.Lease{Incarnation: incarnation, Live: live}
 	}
 	r.Update(view)
 }
 
-func visits(count int, name string, timeout time.Duration) *actors.Call {
-	call := &actors.Call{Op: actors.OpRecord, Deadline: time.Now().Add(timeout), Results: make([]visit.Result, count)}
+func visits(count int, name string) (commands []command.Command) {
 	for range count {
-		call.Visits = append(call.Visits, visit.Visit{Space: "bob", Visitor: "ann", Name: name})
+		commands = append(commands, &command.RecordVisit{Space: "bob", Visitor: "ann", Name: name})
 	}
-	return call
+	return commands
 }
 
 // mockPeer accepts streams, and reads an envelope only when the test has taken the one before.
@@ -125,6 +137,9 @@ func (m *mockPeer) Receive(stream remote.Remoting_ReceiveServer) error {
 		for _, packed := range message.GetMessageBatch().GetEnvelopes() {
 			envelope := &wire.Envelope{}
 			err = errors.Join(err, proto.Unmarshal(packed.MessageData, envelope))
+			if envelope.From == "" {
+				continue // it only opens the connection
+			}
 			select {
 			case m.envelopes <- envelope:
 			case <-stream.Context().Done():
@@ -144,8 +159,23 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-func (r *rig) askLater(call *actors.Call) <-chan error {
+func (r *rig) askLater(ctx context.Context, commands []command.Command) <-chan error {
 	done := make(chan error, 1)
-	go func() { done <- r.Ask(7, call) }()
+	go func() {
+		done <- r.Ask(ctx, time.Now().Add(time.Hour), 7, commands, make([]command.Reply, len(commands)))
+	}()
 	return done
+}
+
+// askItself sends the rig its own calls over a real connection. It goes by another name for its
+// address, since a node refuses to call itself, and the answers come back under that name too.
+func (r *rig) askItself(t *testing.T) func(commands ...command.Command) ([]command.Reply, error) {
+	t.Helper()
+	alias := r.linkTo(addressOf(r.system.ID, strings.Replace(r.hostPort, ":", ":0", 1)))
+	r.links.Store(r.address, alias)
+	t.Cleanup(func() { r.links.Delete(r.address) })
+	return func(commands ...command.Command) ([]command.Reply, error) {
+		replies := make([]command.Reply, len(commands))
+		return replies, r.ask(t.Context(), time.Now().Add(long), actor.NewPID(alias.address, inboxName), commands, replies)
+	}
 }

@@ -2,55 +2,51 @@ package cluster
 
 import (
 	"fmt"
-	"net/url"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"footprints/actors"
 	"footprints/actors/cluster/wire"
+	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
 const (
-	// maxServing bounds the weight of the calls that a node is carrying out for others.
+	// inboxName names the one actor that other nodes can reach.
+	inboxName = "peer-inbox"
+	// maxServing bounds the memory of the calls that a node is carrying out for others.
 	maxServing = 48 << 20
-	// A call weighs its goroutine, and its request twice over: as it came, and decoded.
-	goroutineWeight = 8 << 10
-	mostIdleWorkers = 256
+	// Besides its encoded form, a call takes a goroutine, and each of its commands a struct and a reply.
+	goroutineSize  = 8 << 10
+	commandSize    = 256
+	maxIdleWorkers = 256
 )
 
 var (
-	errBusy     = visit.Errorf(visit.Unavailable, "the node that serves this space has too many requests from other nodes")
-	errPanicked = visit.Errorf(visit.Unknown, "the node that serves this space failed; see its log")
+	errBusy      = visit.Errorf(visit.Unavailable, "the node that serves this space has too many requests from other nodes")
+	errLate      = visit.Errorf(visit.Unavailable, "the request reached the node that serves this space too late")
+	errPanicked  = visit.Errorf(visit.Unknown, "the node that serves this space failed; see its log")
+	errBigAnswer = visit.Errorf(visit.Unknown, "the answer is too large to pass between nodes; ask for less at a time")
 )
 
-// job is a request from another node.
+// job is a call from another node.
 type job struct {
-	request *wire.Request
-	from    *link
-	grain   string
-}
-
-func (j *job) weight() int64 { return int64(goroutineWeight + 2*j.request.Weight()) }
-
-func (j *job) reply(call *actors.Call, err error) {
-	reply := wire.NewReply(j.request.Id, call, err)
-	// A peer with a full queue has stopped reading, and its call times out.
-	j.from.send(parcel{reply: reply, grain: j.grain, weight: reply.Weight()}, nil)
+	call *wire.Call
+	from *link
+	size int64
 }
 
 // workers carry out jobs. They are kept between jobs because a new goroutine has to grow its stack again.
 type workers struct {
 	jobs    chan job
 	idle    atomic.Int32
-	serving atomic.Int64 // the weight of the jobs in hand
+	serving atomic.Int64 // the size of the jobs in hand
 }
 
-// Receive takes an envelope in a partition's turn. It never blocks.
-func (p *Peers) Receive(ctx actor.Context) {
+// receive is the inbox actor. It never blocks, so its mailbox stays short.
+func (p *Peers) receive(ctx actor.Context) {
 	envelope, ok := ctx.Message().(*wire.Envelope)
 	if !ok {
 		return
@@ -62,18 +58,20 @@ func (p *Peers) Receive(ctx actor.Context) {
 	if from == nil {
 		return
 	}
-	from.deliver(envelope.Replies)
-	for _, request := range envelope.Requests {
-		p.start(job{request: request, from: from, grain: ctx.Self().Id})
+	hasRoom := from.receive(envelope.Answers)
+	for _, call := range envelope.Calls {
+		if hasRoom && p.workers.serving.Load() < maxServing {
+			p.start(call, from)
+		} else {
+			from.queueAnswer(failedAnswer(call.Id, errBusy))
+		}
 	}
 }
 
-func (p *Peers) start(j job) {
-	if p.workers.serving.Add(j.weight()) > maxServing {
-		p.workers.serving.Add(-j.weight())
-		j.reply(nil, errBusy)
-		return
-	}
+func (p *Peers) start(call *wire.Call, from *link) {
+	j := job{call: call, from: from, size: int64(goroutineSize + sizeOf(call.Requests) + commandSize*len(call.Requests))}
+	p.workers.serving.Add(j.size)
+	from.inProgress.Add(1)
 	select {
 	case p.workers.jobs <- j:
 	default:
@@ -82,44 +80,48 @@ func (p *Peers) start(j job) {
 }
 
 func (p *Peers) work(j job) {
-	var call actors.Call
 	for {
-		j.reply(&call, p.serve(j.request, &call))
-		p.workers.serving.Add(-j.weight())
-		call = actors.Call{}
-		if p.workers.idle.Add(1) > mostIdleWorkers {
+		j.from.queueAnswer(p.serve(j.call))
+		j.from.inProgress.Add(-1)
+		p.workers.serving.Add(-j.size)
+		if p.workers.idle.Add(1) > maxIdleWorkers {
 			p.workers.idle.Add(-1)
 			return
 		}
 		select {
 		case j = <-p.workers.jobs:
 			p.workers.idle.Add(-1)
-		case <-p.closed:
+		case <-p.ctx.Done():
 			return
 		}
 	}
 }
 
-func (p *Peers) serve(request *wire.Request, call *actors.Call) (err error) {
+func (p *Peers) serve(call *wire.Call) (answer *wire.Answer) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			p.config.Logger.Error("a call from another node panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			err = errPanicked
+			answer = failedAnswer(call.Id, errPanicked)
 		}
 	}()
 	if p.closing.Load() {
-		return actors.ErrNotOwner
+		return failedAnswer(call.Id, command.ErrNotOwner)
 	}
-	if err := request.Open(call); err != nil {
-		p.complain.Do(func() { p.config.Logger.Error("refused a call from another node", "error", err) })
-		return err
+	timeLeft := time.Duration(max(call.Deadline, 0)) - p.local.ClusterTime()
+	if timeLeft <= 0 {
+		return failedAnswer(call.Id, errLate)
 	}
-	call.Deadline = time.Now().Add(time.Duration(max(request.Deadline, 0)) - p.local.ClusterTime())
-	return p.local.Serve(call)
-}
-
-// isAddress reports whether addressOf could have made address.
-func isAddress(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && len(u.Path) > 1 && addressOf(u.Host, u.Path[1:]) == address
+	commands, err := decodeCommands(call.Requests)
+	if err != nil {
+		p.rateLimitedLog.Do(func() { p.config.Logger.Error("refused a call from another node", "error", err) })
+		return failedAnswer(call.Id, err)
+	}
+	replies := make([]command.Reply, len(commands))
+	p.local.Serve(p.ctx, time.Now().Add(timeLeft), commands, replies)
+	answer = newAnswer(call.Id, replies)
+	command.Release(replies)
+	if sizeOf(answer.Responses) > maxAnswer {
+		return failedAnswer(call.Id, errBigAnswer)
+	}
+	return answer
 }

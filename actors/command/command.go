@@ -75,7 +75,7 @@ var (
 	ErrNoAnswer = errors.New("the owner of the partition did not answer")
 )
 
-// Fail gives every reply the same error.
+// Fail gives every reply the same error, which may be nil.
 func Fail(replies []Reply, err error) {
 	for i := range replies {
 		replies[i] = Reply{Err: err}

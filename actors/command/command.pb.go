@@ -111,7 +111,6 @@ type Request struct {
 	//	*Request_GetVisitor
 	//	*Request_GetCounts
 	//	*Request_MarkSeen
-	//	*Request_Touch
 	//	*Request_ListSpacesVisited
 	//	*Request_Flush
 	//	*Request_CatchUp
@@ -215,15 +214,6 @@ func (x *Request) GetMarkSeen() *MarkSeen {
 	return nil
 }
 
-func (x *Request) GetTouch() *Touch {
-	if x != nil {
-		if x, ok := x.Command.(*Request_Touch); ok {
-			return x.Touch
-		}
-	}
-	return nil
-}
-
 func (x *Request) GetListSpacesVisited() *ListSpacesVisited {
 	if x != nil {
 		if x, ok := x.Command.(*Request_ListSpacesVisited); ok {
@@ -315,10 +305,6 @@ type Request_MarkSeen struct {
 	MarkSeen *MarkSeen `protobuf:"bytes,6,opt,name=mark_seen,json=markSeen,proto3,oneof"`
 }
 
-type Request_Touch struct {
-	Touch *Touch `protobuf:"bytes,7,opt,name=touch,proto3,oneof"`
-}
-
 type Request_ListSpacesVisited struct {
 	ListSpacesVisited *ListSpacesVisited `protobuf:"bytes,8,opt,name=list_spaces_visited,json=listSpacesVisited,proto3,oneof"`
 }
@@ -358,8 +344,6 @@ func (*Request_GetVisitor) isRequest_Command() {}
 func (*Request_GetCounts) isRequest_Command() {}
 
 func (*Request_MarkSeen) isRequest_Command() {}
-
-func (*Request_Touch) isRequest_Command() {}
 
 func (*Request_ListSpacesVisited) isRequest_Command() {}
 
@@ -1481,51 +1465,6 @@ func (x *MarkSeen) GetUntil() int64 {
 	return 0
 }
 
-// Touch activates a space for an event stream.
-type Touch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Space         string                 `protobuf:"bytes,1,opt,name=space,proto3" json:"space,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Touch) Reset() {
-	*x = Touch{}
-	mi := &file_command_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Touch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Touch) ProtoMessage() {}
-
-func (x *Touch) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Touch.ProtoReflect.Descriptor instead.
-func (*Touch) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *Touch) GetSpace() string {
-	if x != nil {
-		return x.Space
-	}
-	return ""
-}
-
 // RemoveEntry, Block, Unblock, EraseSpace, EraseVisitor and UpdateMember have no result.
 type RemoveEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1537,7 +1476,7 @@ type RemoveEntry struct {
 
 func (x *RemoveEntry) Reset() {
 	*x = RemoveEntry{}
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1488,7 @@ func (x *RemoveEntry) String() string {
 func (*RemoveEntry) ProtoMessage() {}
 
 func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1501,7 @@ func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveEntry.ProtoReflect.Descriptor instead.
 func (*RemoveEntry) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{14}
+	return file_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RemoveEntry) GetSpace() string {
@@ -1589,7 +1528,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1540,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1553,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{15}
+	return file_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Block) GetSpace() string {
@@ -1641,7 +1580,7 @@ type Unblock struct {
 
 func (x *Unblock) Reset() {
 	*x = Unblock{}
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1592,7 @@ func (x *Unblock) String() string {
 func (*Unblock) ProtoMessage() {}
 
 func (x *Unblock) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1605,7 @@ func (x *Unblock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unblock.ProtoReflect.Descriptor instead.
 func (*Unblock) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{16}
+	return file_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Unblock) GetSpace() string {
@@ -1692,7 +1631,7 @@ type EraseSpace struct {
 
 func (x *EraseSpace) Reset() {
 	*x = EraseSpace{}
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +1643,7 @@ func (x *EraseSpace) String() string {
 func (*EraseSpace) ProtoMessage() {}
 
 func (x *EraseSpace) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +1656,7 @@ func (x *EraseSpace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseSpace.ProtoReflect.Descriptor instead.
 func (*EraseSpace) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{17}
+	return file_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EraseSpace) GetSpace() string {
@@ -1736,7 +1675,7 @@ type EraseVisitor struct {
 
 func (x *EraseVisitor) Reset() {
 	*x = EraseVisitor{}
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1687,7 @@ func (x *EraseVisitor) String() string {
 func (*EraseVisitor) ProtoMessage() {}
 
 func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1700,7 @@ func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseVisitor.ProtoReflect.Descriptor instead.
 func (*EraseVisitor) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{18}
+	return file_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EraseVisitor) GetVisitor() string {
@@ -1786,7 +1725,7 @@ type UpdateMember struct {
 
 func (x *UpdateMember) Reset() {
 	*x = UpdateMember{}
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1737,7 @@ func (x *UpdateMember) String() string {
 func (*UpdateMember) ProtoMessage() {}
 
 func (x *UpdateMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1750,7 @@ func (x *UpdateMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateMember.ProtoReflect.Descriptor instead.
 func (*UpdateMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{19}
+	return file_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UpdateMember) GetVisitor() string {
@@ -1852,7 +1791,7 @@ type GetMember struct {
 
 func (x *GetMember) Reset() {
 	*x = GetMember{}
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +1803,7 @@ func (x *GetMember) String() string {
 func (*GetMember) ProtoMessage() {}
 
 func (x *GetMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +1816,7 @@ func (x *GetMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMember.ProtoReflect.Descriptor instead.
 func (*GetMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{20}
+	return file_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetMember) GetVisitor() string {
@@ -1898,7 +1837,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1910,7 +1849,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1923,7 +1862,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{21}
+	return file_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Member) GetName() string {
@@ -1962,7 +1901,7 @@ type ListSpacesVisited struct {
 
 func (x *ListSpacesVisited) Reset() {
 	*x = ListSpacesVisited{}
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +1913,7 @@ func (x *ListSpacesVisited) String() string {
 func (*ListSpacesVisited) ProtoMessage() {}
 
 func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +1926,7 @@ func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpacesVisited.ProtoReflect.Descriptor instead.
 func (*ListSpacesVisited) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{22}
+	return file_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListSpacesVisited) GetVisitor() string {
@@ -2038,7 +1977,7 @@ type ListBlocks struct {
 
 func (x *ListBlocks) Reset() {
 	*x = ListBlocks{}
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +1989,7 @@ func (x *ListBlocks) String() string {
 func (*ListBlocks) ProtoMessage() {}
 
 func (x *ListBlocks) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2002,7 @@ func (x *ListBlocks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocks.ProtoReflect.Descriptor instead.
 func (*ListBlocks) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{23}
+	return file_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListBlocks) GetSpace() string {
@@ -2109,7 +2048,7 @@ type ExportSpaces struct {
 
 func (x *ExportSpaces) Reset() {
 	*x = ExportSpaces{}
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2060,7 @@ func (x *ExportSpaces) String() string {
 func (*ExportSpaces) ProtoMessage() {}
 
 func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2073,7 @@ func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSpaces.ProtoReflect.Descriptor instead.
 func (*ExportSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{24}
+	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExportSpaces) GetVisitor() string {
@@ -2179,7 +2118,7 @@ type ListSpaces struct {
 
 func (x *ListSpaces) Reset() {
 	*x = ListSpaces{}
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2191,7 +2130,7 @@ func (x *ListSpaces) String() string {
 func (*ListSpaces) ProtoMessage() {}
 
 func (x *ListSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2204,7 +2143,7 @@ func (x *ListSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpaces.ProtoReflect.Descriptor instead.
 func (*ListSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{25}
+	return file_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListSpaces) GetVisitedSince() int64 {
@@ -2248,7 +2187,7 @@ type Relations struct {
 
 func (x *Relations) Reset() {
 	*x = Relations{}
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2199,7 @@ func (x *Relations) String() string {
 func (*Relations) ProtoMessage() {}
 
 func (x *Relations) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2212,7 @@ func (x *Relations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relations.ProtoReflect.Descriptor instead.
 func (*Relations) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{26}
+	return file_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Relations) GetRows() []*Relation {
@@ -2313,7 +2252,7 @@ type Relation struct {
 
 func (x *Relation) Reset() {
 	*x = Relation{}
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2325,7 +2264,7 @@ func (x *Relation) String() string {
 func (*Relation) ProtoMessage() {}
 
 func (x *Relation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2338,7 +2277,7 @@ func (x *Relation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relation.ProtoReflect.Descriptor instead.
 func (*Relation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{27}
+	return file_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Relation) GetAt() int64 {
@@ -2393,7 +2332,7 @@ type Flush struct {
 
 func (x *Flush) Reset() {
 	*x = Flush{}
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2405,7 +2344,7 @@ func (x *Flush) String() string {
 func (*Flush) ProtoMessage() {}
 
 func (x *Flush) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2418,7 +2357,7 @@ func (x *Flush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flush.ProtoReflect.Descriptor instead.
 func (*Flush) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{28}
+	return file_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Flush) GetPartitions() []byte {
@@ -2439,7 +2378,7 @@ type CatchUp struct {
 
 func (x *CatchUp) Reset() {
 	*x = CatchUp{}
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2451,7 +2390,7 @@ func (x *CatchUp) String() string {
 func (*CatchUp) ProtoMessage() {}
 
 func (x *CatchUp) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2464,7 +2403,7 @@ func (x *CatchUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatchUp.ProtoReflect.Descriptor instead.
 func (*CatchUp) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{29}
+	return file_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CatchUp) GetPartitions() []byte {
@@ -2491,7 +2430,7 @@ type ReserveQuota struct {
 
 func (x *ReserveQuota) Reset() {
 	*x = ReserveQuota{}
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2442,7 @@ func (x *ReserveQuota) String() string {
 func (*ReserveQuota) ProtoMessage() {}
 
 func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2516,7 +2455,7 @@ func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveQuota.ProtoReflect.Descriptor instead.
 func (*ReserveQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{30}
+	return file_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReserveQuota) GetVisitor() string {
@@ -2537,7 +2476,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2549,7 +2488,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2562,7 +2501,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{31}
+	return file_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Reservation) GetExpiry() int64 {
@@ -2590,7 +2529,7 @@ type RefundQuota struct {
 
 func (x *RefundQuota) Reset() {
 	*x = RefundQuota{}
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2602,7 +2541,7 @@ func (x *RefundQuota) String() string {
 func (*RefundQuota) ProtoMessage() {}
 
 func (x *RefundQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2615,7 +2554,7 @@ func (x *RefundQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundQuota.ProtoReflect.Descriptor instead.
 func (*RefundQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{32}
+	return file_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RefundQuota) GetVisitor() string {
@@ -2636,7 +2575,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x12footprints.command\x1a\fevents.proto\"\xaa\a\n" +
+	"\rcommand.proto\x12\x12footprints.command\x1a\fevents.proto\"\xf7\x06\n" +
 	"\aRequest\x12D\n" +
 	"\frecord_visit\x18\x01 \x01(\v2\x1f.footprints.command.RecordVisitH\x00R\vrecordVisit\x12G\n" +
 	"\rlist_visitors\x18\x02 \x01(\v2 .footprints.command.ListVisitorsH\x00R\flistVisitors\x12;\n" +
@@ -2645,8 +2584,7 @@ const file_command_proto_rawDesc = "" +
 	"getVisitor\x12>\n" +
 	"\n" +
 	"get_counts\x18\x05 \x01(\v2\x1d.footprints.command.GetCountsH\x00R\tgetCounts\x12;\n" +
-	"\tmark_seen\x18\x06 \x01(\v2\x1c.footprints.command.MarkSeenH\x00R\bmarkSeen\x121\n" +
-	"\x05touch\x18\a \x01(\v2\x19.footprints.command.TouchH\x00R\x05touch\x12W\n" +
+	"\tmark_seen\x18\x06 \x01(\v2\x1c.footprints.command.MarkSeenH\x00R\bmarkSeen\x12W\n" +
 	"\x13list_spaces_visited\x18\b \x01(\v2%.footprints.command.ListSpacesVisitedH\x00R\x11listSpacesVisited\x121\n" +
 	"\x05flush\x18\t \x01(\v2\x19.footprints.command.FlushH\x00R\x05flush\x128\n" +
 	"\bcatch_up\x18\n" +
@@ -2753,9 +2691,7 @@ const file_command_proto_rawDesc = "" +
 	"\x0etotal_visitors\x18\x03 \x01(\x12R\rtotalVisitors\"6\n" +
 	"\bMarkSeen\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x14\n" +
-	"\x05until\x18\x02 \x01(\x03R\x05until\"\x1d\n" +
-	"\x05Touch\x12\x14\n" +
-	"\x05space\x18\x01 \x01(\tR\x05space\"=\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until\"=\n" +
 	"\vRemoveEntry\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x18\n" +
 	"\avisitor\x18\x02 \x01(\tR\avisitor\"7\n" +
@@ -2870,7 +2806,7 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_command_proto_goTypes = []any{
 	(Outcome)(0),              // 0: footprints.command.Outcome
 	(*Request)(nil),           // 1: footprints.command.Request
@@ -2886,30 +2822,29 @@ var file_command_proto_goTypes = []any{
 	(*GetCounts)(nil),         // 11: footprints.command.GetCounts
 	(*Counts)(nil),            // 12: footprints.command.Counts
 	(*MarkSeen)(nil),          // 13: footprints.command.MarkSeen
-	(*Touch)(nil),             // 14: footprints.command.Touch
-	(*RemoveEntry)(nil),       // 15: footprints.command.RemoveEntry
-	(*Block)(nil),             // 16: footprints.command.Block
-	(*Unblock)(nil),           // 17: footprints.command.Unblock
-	(*EraseSpace)(nil),        // 18: footprints.command.EraseSpace
-	(*EraseVisitor)(nil),      // 19: footprints.command.EraseVisitor
-	(*UpdateMember)(nil),      // 20: footprints.command.UpdateMember
-	(*GetMember)(nil),         // 21: footprints.command.GetMember
-	(*Member)(nil),            // 22: footprints.command.Member
-	(*ListSpacesVisited)(nil), // 23: footprints.command.ListSpacesVisited
-	(*ListBlocks)(nil),        // 24: footprints.command.ListBlocks
-	(*ExportSpaces)(nil),      // 25: footprints.command.ExportSpaces
-	(*ListSpaces)(nil),        // 26: footprints.command.ListSpaces
-	(*Relations)(nil),         // 27: footprints.command.Relations
-	(*Relation)(nil),          // 28: footprints.command.Relation
-	(*Flush)(nil),             // 29: footprints.command.Flush
-	(*CatchUp)(nil),           // 30: footprints.command.CatchUp
-	(*ReserveQuota)(nil),      // 31: footprints.command.ReserveQuota
-	(*Reservation)(nil),       // 32: footprints.command.Reservation
-	(*RefundQuota)(nil),       // 33: footprints.command.RefundQuota
-	(*Subscribe)(nil),         // 34: footprints.command.Subscribe
-	(*PollEvents)(nil),        // 35: footprints.command.PollEvents
-	(*Subscribed)(nil),        // 36: footprints.command.Subscribed
-	(*EventBatch)(nil),        // 37: footprints.command.EventBatch
+	(*RemoveEntry)(nil),       // 14: footprints.command.RemoveEntry
+	(*Block)(nil),             // 15: footprints.command.Block
+	(*Unblock)(nil),           // 16: footprints.command.Unblock
+	(*EraseSpace)(nil),        // 17: footprints.command.EraseSpace
+	(*EraseVisitor)(nil),      // 18: footprints.command.EraseVisitor
+	(*UpdateMember)(nil),      // 19: footprints.command.UpdateMember
+	(*GetMember)(nil),         // 20: footprints.command.GetMember
+	(*Member)(nil),            // 21: footprints.command.Member
+	(*ListSpacesVisited)(nil), // 22: footprints.command.ListSpacesVisited
+	(*ListBlocks)(nil),        // 23: footprints.command.ListBlocks
+	(*ExportSpaces)(nil),      // 24: footprints.command.ExportSpaces
+	(*ListSpaces)(nil),        // 25: footprints.command.ListSpaces
+	(*Relations)(nil),         // 26: footprints.command.Relations
+	(*Relation)(nil),          // 27: footprints.command.Relation
+	(*Flush)(nil),             // 28: footprints.command.Flush
+	(*CatchUp)(nil),           // 29: footprints.command.CatchUp
+	(*ReserveQuota)(nil),      // 30: footprints.command.ReserveQuota
+	(*Reservation)(nil),       // 31: footprints.command.Reservation
+	(*RefundQuota)(nil),       // 32: footprints.command.RefundQuota
+	(*Subscribe)(nil),         // 33: footprints.command.Subscribe
+	(*PollEvents)(nil),        // 34: footprints.command.PollEvents
+	(*Subscribed)(nil),        // 35: footprints.command.Subscribed
+	(*EventBatch)(nil),        // 36: footprints.command.EventBatch
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: footprints.command.Request.record_visit:type_name -> footprints.command.RecordVisit
@@ -2918,30 +2853,29 @@ var file_command_proto_depIdxs = []int32{
 	6,  // 3: footprints.command.Request.get_visitor:type_name -> footprints.command.GetVisitor
 	11, // 4: footprints.command.Request.get_counts:type_name -> footprints.command.GetCounts
 	13, // 5: footprints.command.Request.mark_seen:type_name -> footprints.command.MarkSeen
-	14, // 6: footprints.command.Request.touch:type_name -> footprints.command.Touch
-	23, // 7: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
-	29, // 8: footprints.command.Request.flush:type_name -> footprints.command.Flush
-	30, // 9: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
-	31, // 10: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
-	33, // 11: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
-	34, // 12: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
-	35, // 13: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
-	4,  // 14: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
-	7,  // 15: footprints.command.Response.page:type_name -> footprints.command.Page
-	10, // 16: footprints.command.Response.stats:type_name -> footprints.command.Stats
-	12, // 17: footprints.command.Response.counts:type_name -> footprints.command.Counts
-	27, // 18: footprints.command.Response.relations:type_name -> footprints.command.Relations
-	32, // 19: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
-	36, // 20: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
-	37, // 21: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
-	0,  // 22: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
-	8,  // 23: footprints.command.Page.entries:type_name -> footprints.command.Entry
-	28, // 24: footprints.command.Relations.rows:type_name -> footprints.command.Relation
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	22, // 6: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
+	28, // 7: footprints.command.Request.flush:type_name -> footprints.command.Flush
+	29, // 8: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
+	30, // 9: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
+	32, // 10: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
+	33, // 11: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
+	34, // 12: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
+	4,  // 13: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
+	7,  // 14: footprints.command.Response.page:type_name -> footprints.command.Page
+	10, // 15: footprints.command.Response.stats:type_name -> footprints.command.Stats
+	12, // 16: footprints.command.Response.counts:type_name -> footprints.command.Counts
+	26, // 17: footprints.command.Response.relations:type_name -> footprints.command.Relations
+	31, // 18: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
+	35, // 19: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
+	36, // 20: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
+	0,  // 21: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
+	8,  // 22: footprints.command.Page.entries:type_name -> footprints.command.Entry
+	27, // 23: footprints.command.Relations.rows:type_name -> footprints.command.Relation
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -2957,7 +2891,6 @@ func file_command_proto_init() {
 		(*Request_GetVisitor)(nil),
 		(*Request_GetCounts)(nil),
 		(*Request_MarkSeen)(nil),
-		(*Request_Touch)(nil),
 		(*Request_ListSpacesVisited)(nil),
 		(*Request_Flush)(nil),
 		(*Request_CatchUp)(nil),
@@ -2976,14 +2909,14 @@ func file_command_proto_init() {
 		(*Response_Subscribed)(nil),
 		(*Response_EventBatch)(nil),
 	}
-	file_command_proto_msgTypes[19].OneofWrappers = []any{}
+	file_command_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

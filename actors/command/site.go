@@ -8,25 +8,20 @@ import (
 
 // The commands in this file read across spaces, or are sent by nodes to each other.
 
-func databaseRead(allowed Role) Traits {
-	return Traits{Route: ToDatabase, Allowed: allowed, Idempotent: true}
+func databaseRead(subject string, allowed Role) Traits {
+	return Traits{Route: ToDatabase, Subject: subject, Allowed: allowed, TokenHolder: subject, Idempotent: true}
 }
 
-func (*GetMember) Traits() Traits    { return databaseRead(readers) }
+func (c *GetMember) Traits() Traits  { return databaseRead(c.Visitor, readers) }
 func (c *GetMember) Validate() error { return checkVisitor(c.Visitor) }
 
-func (c *ListBlocks) Traits() Traits {
-	t := databaseRead(readers | ManageScope)
-	t.TokenHolder = c.Space
-	return t
-}
-
+func (c *ListBlocks) Traits() Traits  { return databaseRead(c.Space, readers|ManageScope) }
 func (c *ListBlocks) Validate() error { return cmp.Or(checkSpace(c.Space), checkLimit(c.Limit)) }
 
-func (*ExportSpaces) Traits() Traits    { return databaseRead(exporters) }
+func (*ExportSpaces) Traits() Traits    { return databaseRead("", exporters) }
 func (c *ExportSpaces) Validate() error { return cmp.Or(checkVisitor(c.Visitor), checkLimit(c.Limit)) }
 
-func (*ListSpaces) Traits() Traits { return databaseRead(readers) }
+func (*ListSpaces) Traits() Traits { return databaseRead("", readers) }
 
 func (c *ListSpaces) Validate() error {
 	if len(c.After) != 0 && len(c.After) != len(visit.SpaceKey{}) {

@@ -101,9 +101,6 @@ func (c *GetCounts) Validate() error {
 	return checkSpace(c.Space)
 }
 
-func (c *Touch) Traits() Traits  { return spaceRead(c.Space, ReadScope) }
-func (c *Touch) Validate() error { return checkSpace(c.Space) }
-
 func (c *MarkSeen) Traits() Traits {
 	return Traits{Route: ToSpace, Subject: c.Space, Allowed: writers | ManageScope, TokenHolder: c.Space, Writes: true, Idempotent: true}
 }

@@ -28,6 +28,12 @@ func (c *Clock) Now() (wall visit.Time, cluster time.Duration) {
 	return wall, monotonic + time.Duration(c.offset.Load())
 }
 
+// Wall reads the wall clock.
+func (c *Clock) Wall() visit.Time {
+	wall, _ := c.local()
+	return wall
+}
+
 // ClusterTime reads the cluster monotonic clock.
 func (c *Clock) ClusterTime() time.Duration {
 	_, cluster := c.Now()

@@ -16,9 +16,7 @@ type link uint8
 
 type node struct {
 	visit.Position
-	text       uint16 // where the id starts in List.text; the name follows it
-	nameLen    uint16
-	idLen      uint8
+	text       uint32 // where the node's text starts in List.text
 	prev, next link
 	chain      link // the next node in the same bucket of the map
 }
@@ -54,6 +52,29 @@ func (l *List) Newest() visit.Time {
 	return l.at(l.head).At
 }
 
+// Edge is a time after which the list holds every entry of the space. It is zero when the list is complete.
+func (l *List) Edge() visit.Time { return l.edge.At }
+
+// TimeOf returns the time of a visitor's entry, or zero if the list does not hold it.
+func (l *List) TimeOf(key visit.VisitorKey) visit.Time {
+	if id := l.find(key); id != 0 {
+		return l.at(id).At
+	}
+	return 0
+}
+
+// CountSince counts the entries held that are dated at or after a time.
+func (l *List) CountSince(since visit.Time) int {
+	if l.tail == 0 || l.at(l.tail).At >= since {
+		return l.Len()
+	}
+	count := 0
+	for id := l.head; l.at(id).At >= since; id = l.at(id).next {
+		count++
+	}
+	return count
+}
+
 // Short reports whether removals have left the list with less than a fresh load would give it.
 func (l *List) Short() bool { return l.edge.At != 0 && (l.edgeGone || l.length < visit.ListSize) }
 
@@ -65,7 +86,7 @@ func (l *List) Fill(entries []visit.Entry) {
 	}
 	size := 0
 	for i := range entries {
-		size += len(entries[i].Visitor) + len(entries[i].Name)
+		size += textSize(&entries[i])
 	}
 	l.text.Grow(size)
 	l.nodes = make([]node, 0, len(entries))
@@ -75,26 +96,31 @@ func (l *List) Fill(entries []visit.Entry) {
 }
 
 // Put records a visit. One older than the visitor's entry changes nothing.
+// It returns the entry that did not fit, if any: the oldest one, or the visit itself.
 // It is O(1), except that a late visit walks down to its place.
-func (l *List) Put(e *visit.Entry) {
+func (l *List) Put(e *visit.Entry) (overflow visit.Position) {
 	id := l.find(e.Key)
 	switch {
 	case id != 0:
 		n := l.at(id)
 		if e.At < n.At {
-			return
+			return overflow
 		}
 		n.At = e.At
-		if _, name := l.textOf(n); name != e.Name {
+		if _, name, source := l.textOf(n); name != e.Name || source != e.Source {
 			l.setText(n, e)
 		}
 		l.unlink(id)
 	case l.edge.At != 0 && e.Compare(l.edge) >= 0:
-		return
+		return e.Position
 	default:
 		l.edgeGone = l.edgeGone || e.Key == l.edge.Key
-		if l.length == visit.ListSize && !l.makeRoom(e.Position) {
-			return
+		if l.length == visit.ListSize {
+			fits := l.makeRoom(e.Position)
+			overflow = l.edge
+			if !fits {
+				return overflow
+			}
 		}
 		id = l.add(e)
 	}
@@ -103,6 +129,7 @@ func (l *List) Put(e *visit.Entry) {
 		below = l.at(below).next
 	}
 	l.linkBefore(id, below)
+	return overflow
 }
 
 // makeRoom pushes the oldest entry over the edge, unless the newcomer is older still.
@@ -116,39 +143,45 @@ func (l *List) makeRoom(newcomer visit.Position) bool {
 	return true
 }
 
-// Remove takes a visitor out, and returns their id if they were held.
-func (l *List) Remove(key visit.VisitorKey) (visitor string, held bool) {
+// Remove takes a member out, and returns their id if they were held.
+// Another visitor whose id has the same short key stays.
+func (l *List) Remove(member visit.MemberKey) (visitor string, held bool) {
+	key := member.Visitor()
 	l.edgeGone = l.edgeGone || key == l.edge.Key
 	id := l.find(key)
 	if id == 0 {
 		return "", false
 	}
-	visitor, _ = l.textOf(l.at(id))
+	visitor, _, _ = l.textOf(l.at(id))
+	if visit.KeyOfMember(visitor) != member {
+		return "", false
+	}
 	l.drop(id)
 	l.compact(0) // the id and name should not linger in memory
 	return visitor, true
 }
 
-// Page fills in page's entries. It reports false when the answer reaches past what the list holds.
-func (l *List) Page(q *visit.PageQuery, page *visit.Page) bool {
-	page.Entries, page.More = page.Entries[:0], false
+// Page calls add for each entry in the range, newest first, and reports whether more follow.
+// complete is false when the answer reaches past what the list holds. The entries' text outlives later changes.
+func (l *List) Page(r *visit.Range, add func(visit.Entry)) (more, complete bool) {
+	added := 0
 	for id := l.head; id != 0; id = l.at(id).next {
 		n := l.at(id)
 		switch {
-		case n.At < q.Since:
-			return true
-		case !n.Follows(q.After):
+		case n.At < r.Since:
+			return false, true
+		case !n.Follows(r.After):
 			continue
-		case len(page.Entries) == q.Limit:
-			page.More = true
-			return true
+		case added == r.Limit:
+			return true, true
 		}
-		visitor, name := l.textOf(n)
-		page.Entries = append(page.Entries, visit.Entry{Position: n.Position, Visitor: visitor, Name: name})
+		visitor, name, source := l.textOf(n)
+		add(visit.Entry{Position: n.Position, Visitor: visitor, Name: name, Source: source})
+		added++
 	}
-	if l.edge.At == 0 || l.edge.At < q.Since {
-		return true
+	if l.edge.At == 0 || l.edge.At < r.Since {
+		return false, true
 	}
-	page.More = len(page.Entries) == q.Limit && !l.edgeGone
-	return page.More
+	more = added == r.Limit && !l.edgeGone
+	return more, more
 }

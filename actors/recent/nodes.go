@@ -1,11 +1,6 @@
 package recent
 
-import (
-	"math"
-	"strings"
-
-	"footprints/internal/visit"
-)
+import "footprints/internal/visit"
 
 func (l *List) at(id link) *node { return &l.nodes[id-1] }
 
@@ -32,7 +27,7 @@ func (l *List) add(e *visit.Entry) link {
 		id = link(len(l.nodes))
 	}
 	n, bucket := l.at(id), l.bucket(e.Key)
-	*n = node{Position: e.Position, chain: *bucket}
+	*n = node{Position: e.Position, chain: *bucket, text: noText}
 	*bucket = id
 	l.setText(n, e)
 	l.length++
@@ -48,7 +43,7 @@ func (l *List) drop(id link) {
 		from = &l.at(*from).chain
 	}
 	*from = n.chain
-	*n = node{next: l.free}
+	*n = node{next: l.free, text: noText}
 	l.free = id
 	l.length--
 }
@@ -79,36 +74,4 @@ func (l *List) linkUpFrom(id link) *link {
 		return &l.tail
 	}
 	return &l.at(id).prev
-}
-
-func (l *List) textOf(n *node) (visitor, name string) {
-	text := l.text.String()[n.text:]
-	return text[:n.idLen], text[n.idLen:][:n.nameLen]
-}
-
-func (l *List) setText(n *node, e *visit.Entry) {
-	if size := len(e.Visitor) + len(e.Name); l.text.Len()+size > min(l.text.Cap(), math.MaxUint16) {
-		l.compact(size)
-	}
-	n.text, n.idLen, n.nameLen = uint16(l.text.Len()), uint8(len(e.Visitor)), uint16(len(e.Name))
-	l.text.WriteString(e.Visitor)
-	l.text.WriteString(e.Name)
-}
-
-// compact copies the text still in use to a new buffer, with room for extra bytes and an eighth
-// to spare, which keeps the cost of a Put constant on average.
-func (l *List) compact(extra int) {
-	size := extra
-	for i := range l.nodes {
-		size += int(l.nodes[i].idLen) + int(l.nodes[i].nameLen)
-	}
-	old := l.text.String()
-	l.text = strings.Builder{}
-	l.text.Grow(size + size/8)
-	for i := range l.nodes {
-		n := &l.nodes[i]
-		text := old[n.text:][:int(n.idLen)+int(n.nameLen)]
-		n.text = uint16(l.text.Len())
-		l.text.WriteString(text)
-	}
 }

@@ -25,7 +25,10 @@ func (s Shape) expiryOf(slot int64) time.Duration { return time.Duration(slot+s.
 // Expiry is when a visit accepted at now stops counting.
 func (s Shape) Expiry(now time.Duration) time.Duration { return s.expiryOf(s.slot(now)) }
 
-// Ring counts a space's visits, one counter a slot. Only its space's actor touches it. The zero Ring is empty.
+// Span is the longest that a visit counts.
+func (s Shape) Span() time.Duration { return s.expiryOf(0) }
+
+// Ring counts visits, one counter a slot. Only its own actor touches it. The zero Ring is empty.
 type Ring struct {
 	counts []uint32
 	newest int64 // the latest slot seen
@@ -70,6 +73,15 @@ func (r *Ring) Restore(s Shape, expiry time.Duration, visits int, now time.Durat
 	slot := s.slot(expiry+s.width-1) - s.buckets - 1
 	*r.counter(min(max(slot, r.newest-s.buckets), r.newest)) += uint32(visits)
 	r.sum += visits
+}
+
+// Refund takes back a visit that stops counting at expiry, if there is one.
+func (r *Ring) Refund(s Shape, expiry, now time.Duration) {
+	slot := s.slot(expiry) - s.buckets - 1
+	if r.Used(s, now) > 0 && r.newest-s.buckets <= slot && slot <= r.newest && *r.counter(slot) > 0 {
+		*r.counter(slot)--
+		r.sum--
+	}
 }
 
 func (r *Ring) counter(slot int64) *uint32 {

@@ -7,14 +7,13 @@ import (
 	"net"
 	"strconv"
 
-	"footprints/actors"
 	"footprints/actors/cluster"
 )
 
 const leastSecretBytes = 16
 
 // cluster checks the cluster's flags. It returns no peers for a lone node.
-func (c *serveCommand) cluster(logger *slog.Logger) (peers actors.Peers, err error) {
+func (c *serveCommand) cluster(logger *slog.Logger) (peers *cluster.Peers, err error) {
 	if c.ClusterListen == "" {
 		return peers, c.checkAlone()
 	}
@@ -30,7 +29,7 @@ func (c *serveCommand) cluster(logger *slog.Logger) (peers actors.Peers, err err
 	if err := c.checkPeerAddresses(); err != nil {
 		return nil, err
 	}
-	return cluster.New(cluster.Config{Listen: c.ClusterListen, Advertise: c.ClusterAdvertise, Secret: secret, Logger: logger}), nil
+	return cluster.New(cluster.Config{Listen: c.ClusterListen, Advertise: c.ClusterAdvertise, Secrets: []string{secret}, Logger: logger}), nil
 }
 
 func (c *serveCommand) checkAlone() error {

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"footprints/actors"
+	"footprints/actors/cluster"
 	"footprints/api"
 )
 
@@ -31,7 +32,7 @@ type service struct {
 	tracer    trace.Tracer
 	reloaders []*reloader
 	hangups   chan os.Signal
-	peers     actors.Peers
+	peers     *cluster.Peers
 	ports     api.Ports
 	routes    *api.Server
 
@@ -122,6 +123,7 @@ func (s *service) startNode(ctx context.Context, db *database) (*actors.Node, er
 		SpaceLimit: s.SpaceLimit, VisitorLimit: s.VisitorLimit, Window: s.LimitWindow.Duration, Buckets: s.LimitBuckets,
 		Retention: s.Retention.Duration, DedupeWindow: s.DedupeWindow.Duration, FlushInterval: s.FlushInterval.Duration,
 		IdleTimeout: s.IdleTimeout.Duration, Lease: s.Lease.Duration, RequestTimeout: s.RequestTimeout.Duration,
+		RevisitInterval: s.RevisitInterval.Duration, VisitorTotalLimit: s.VisitorTotalLimit,
 		MaxSpaceBytes: s.budget.spaces, MaxJournalBytes: s.budget.journal,
 	})
 	if err == nil {

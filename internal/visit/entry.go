@@ -1,51 +1,54 @@
 package visit
 
-// ListSize is how many visitors a space keeps in memory, and the longest page.
+// ListSize is how many visitors a space keeps in memory, and the longest page that the API gives.
 const ListSize = 100
 
 // Entry is one visitor's place in one space's list.
 type Entry struct {
 	Position
-	Visitor string
-	Name    string
-	Source  string
-	Count   int64 // zero when read from memory, which does not know it
+	Visitor, Name, Source string
+
+	// A space's memory does not hold the fields below.
+
+	Count    int64
+	Quarters Quarters
+	// Mark is one more than the space's Seen.Marks was when the latest posted visit arrived.
+	Mark int64
+	// Hidden says that the visitor is hidden or banned, so that only they can see the entry.
+	Hidden bool
 }
 
-// PageQuery asks for part of a space's list.
-type PageQuery struct {
-	Space  string
-	After  Position // the zero Position starts at the top
-	Since  Time     // leaves out entries before this
-	Limit  int
-	Counts bool // fill in Entry.Count
+// Seen is how far the owner of a space has looked.
+type Seen struct {
+	At Time
+	// Marks counts the times that they have looked, which orders their looks against late visits.
+	Marks int64
 }
 
-// Page is part of a space's list, newest first.
-type Page struct {
-	Entries []Entry
-	More    bool
-	SeenAt  Time
+// Max merges two states of one space's mark.
+func (s Seen) Max(other Seen) Seen {
+	return Seen{At: max(s.At, other.At), Marks: max(s.Marks, other.Marks)}
 }
 
-// IsNew reports whether the entry came after the owner last looked.
-func (p *Page) IsNew(e *Entry) bool { return e.At > p.SeenAt }
+// IsLate reports whether an entry arrived after the owner last looked, although its date says otherwise.
+func (s Seen) IsLate(e *Entry) bool { return e.At <= s.At && e.Mark > s.Marks }
 
-// Stats sums up a space.
-type Stats struct {
-	Total     int64
-	Anonymous int64
-	Unique    int64
-	Today     int64
-	Unread    int
-	SeenAt    Time
-	Allowance Allowance
+// IsUnread reports whether the owner has yet to see an entry.
+func (s Seen) IsUnread(e *Entry) bool { return e.At > s.At || s.IsLate(e) }
+
+// Range selects part of a list.
+type Range struct {
+	After Position // the zero Position starts at the top
+	Since Time     // leaves out entries before this
+	Limit int
 }
 
-// Link is a row of a list other than a space's visitors: a space that someone visited, or a block.
-type Link struct {
+// Contains reports whether p lies within the range's bounds, whatever its limit.
+func (r *Range) Contains(p Position) bool { return p.At >= r.Since && p.Follows(r.After) }
+
+// Relation is a row of a list other than a space's visitors: a space that someone visited, or a block.
+type Relation struct {
 	Position
-	ID    string
-	Name  string
-	Count int64
+	ID, Name, Source string
+	Count            int64
 }

@@ -30,6 +30,20 @@ func AllPartitions() []Partition {
 	return all
 }
 
+// PackPartitions writes each partition as a byte.
+func PackPartitions(partitions []Partition) []byte { return convert[byte](partitions) }
+
+// UnpackPartitions reverses PackPartitions.
+func UnpackPartitions(packed []byte) []Partition { return convert[Partition](packed) }
+
+func convert[To, From ~uint8](from []From) []To {
+	to := make([]To, len(from))
+	for i, value := range from {
+		to[i] = To(value)
+	}
+	return to
+}
+
 // SpaceKey stands for a space id in indexes and tombstones: the first 16 bytes of its SHA-256.
 type SpaceKey [16]byte
 

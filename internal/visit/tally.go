@@ -73,16 +73,27 @@ func NewHistogram(edges []Time) Histogram {
 
 // Add counts a Tally of minutes, leaving out those outside the edges.
 func (h Histogram) Add(minutes Tally) {
-	bucket := 0
 	for _, c := range minutes {
-		start := Time(c.Slot * 60e6)
-		if start < h.Edges[0] || start >= h.Edges[len(h.Visits)] {
-			continue
+		if bucket, ok := h.bucketOf(Time(c.Slot * 60e6)); ok {
+			h.Visits[bucket] += c.Visits
 		}
-		if start < h.Edges[bucket] || start >= h.Edges[bucket+1] {
-			above, _ := slices.BinarySearch(h.Edges, start+1)
-			bucket = above - 1
-		}
-		h.Visits[bucket] += c.Visits
 	}
+}
+
+// AddVisitor counts one for each bucket in which the entry's visitor came, and reports whether there was any.
+// The edges must lie on quarter-hours.
+func (h Histogram) AddVisitor(e *Entry) bool {
+	last := -1
+	for quarter := range e.AllQuarters() {
+		if bucket, ok := h.bucketOf(StartOfQuarter(quarter)); ok && bucket != last {
+			h.Visits[bucket]++
+			last = bucket
+		}
+	}
+	return last >= 0
+}
+
+func (h Histogram) bucketOf(t Time) (bucket int, ok bool) {
+	above, _ := slices.BinarySearch(h.Edges, t+1)
+	return above - 1, above > 0 && above < len(h.Edges)
 }

@@ -1,89 +1,49 @@
-// Package visit holds the words that every layer shares: visits, list entries, ids, times,
-// cursors and errors.
+// Package visit holds the values that every layer shares: ids, times, list entries, journal records, cursors and errors.
 package visit
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
-// Visit is one validated request to record a visit.
-type Visit struct {
-	Space   string
-	Visitor string // may be empty when Anonymous
-	Name    string
-	At      Time // zero asks the space to stamp it
-	// Anonymous visits use Visitor for the checks alone. It must never be written anywhere.
-	Anonymous   bool
-	Idempotency IdempotencyKey // zero when the caller gave no visit_id
-}
+// RecordKind says what a Record does.
+type RecordKind uint8
 
-// Outcome says what became of a visit.
-type Outcome uint8
-
-// The numbers travel between nodes: add to the end.
+// The kinds of Record.
 const (
-	Undecided Outcome = iota // no owner has taken the visit yet, so it may be sent again
-	Recorded
-	Self
-	Blocked
-	Duplicate
-	Erased
-	Expired
-	SpaceLimited
-	VisitorLimited
-	Failed // Result.Err gives the cause
+	NoRecord RecordKind = iota
+	VisitRecord
+	SeenRecord // moves the seen mark through At
 )
 
-var reasons = [...]string{
-	Undecided: "unavailable", Recorded: "recorded", Self: "self", Blocked: "blocked", Duplicate: "duplicate",
-	Erased: "erased", Expired: "expired", SpaceLimited: "rate_limited", VisitorLimited: "rate_limited", Failed: "failed",
+// Record is one accepted write, as a space applies it and the journal holds it.
+type Record struct {
+	Kind  RecordKind
+	Space string
+	At    Time
+	// Version is that of the latest change that the space knew of. Removals after it cover the record.
+	Version int64
+	// Mark is the new Seen.Marks of a SeenRecord, and the Entry.Mark of a visit. It is zero for a backfill.
+	Mark int64
+
+	// VisitorKey is zero for an anonymous visit, whose Visitor, Name and Source are never encoded.
+	VisitorKey            VisitorKey
+	Visitor, Name, Source string
+	// RetentionCutoff is the time before which entries had expired when the visit arrived, or zero.
+	RetentionCutoff Time
+	// QuotaExpiry is the cluster time at which the visit stops counting against the limits. It is zero for a backfill.
+	QuotaExpiry time.Duration
+	Idempotency Idempotency
+
+	// Unlisted is the key of an anonymous visitor, for the limits that live in memory. It is never encoded.
+	Unlisted VisitorKey
 }
 
-// Result is the answer to one Visit.
-type Result struct {
-	Outcome    Outcome
-	At         Time          // when Recorded
-	RetryAfter time.Duration // when limited
-	Allowance  Allowance     // when Recorded or limited
-	Err        *Error        // when Failed
+// Entry is what a visit puts in the list.
+func (r *Record) Entry() Entry {
+	return Entry{Position: Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Source: r.Source, Mark: r.Mark}
 }
 
-// Failure is the Result of a visit that met err.
-func Failure(err error) Result { return Result{Outcome: Failed, Err: AsError(err)} }
-
-// Limited reports whether either limiter refused the visit.
-func (r *Result) Limited() bool { return r.Outcome == SpaceLimited || r.Outcome == VisitorLimited }
-
-// Reason names the outcome as the API and the metrics do.
-func (r *Result) Reason() string {
-	if r.Outcome == Failed {
-		return string(r.Err.Code)
-	}
-	return reasons[r.Outcome]
-}
-
-// Allowance is the state of a space's limiter.
-type Allowance struct {
-	Limit  int // zero when the limiter is off
-	Used   int
-	Window time.Duration
-	Reset  time.Duration // until the oldest counted visit stops counting
-}
-
-// Remaining is how many more visits the space accepts now.
-func (a Allowance) Remaining() int { return max(a.Limit-a.Used, 0) }
-
-// Event tells a watcher that a space's list changed.
-type Event struct {
-	Removed bool
-	Visitor string // empty for an anonymous visit
-	Name    string
-	At      Time
-}
-
-// Clone returns an Event that does not keep a whole request body in memory for its text.
-func (e Event) Clone() Event {
-	e.Visitor, e.Name = strings.Clone(e.Visitor), strings.Clone(e.Name)
-	return e
+// Idempotency is a visit_id that is remembered until a cluster time.
+type Idempotency struct {
+	Key    IdempotencyKey
+	Expiry time.Duration
+	Window time.Duration // how long before Expiry it was accepted; only the journal keeps this
 }

@@ -1,140 +1,159 @@
-// Package changes keeps a node's copy of the list of changes: the removals, blocks, imports and
-// late replays that reached Postgres without going through a space's actor.
+// Package changes follows the numbered list of writes that reach Postgres without going through a
+// space's actor: removals, blocks, imports, and changes to members.
 //
-// Each space catches up with the list before it answers. A message to every space could be
-// lost, or overtaken by a load; a numbered list cannot.
+// A message from the writer to each owner could be lost, or overtaken by a load. A numbered list cannot.
 package changes
 
 import (
 	"context"
-	"slices"
-	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
 
-// keep is how many changes stay listed after pruning, which starts at twice as many.
-const keep = 20_000
+const (
+	// keep is how many changes stay listed in Postgres, and how many tombstones a Feed at least remembers.
+	keep = 20_000
+	// minAge keeps a change listed for long enough that only a node which has been cut off can miss it.
+	minAge = 2 * time.Minute
+)
+
+// Listener is told of every change, in order, from one goroutine at a time. The Feed's Version rises once it has returned.
+type Listener interface {
+	// Deliver applies the changes that lead to a version.
+	Deliver(changes []persistence.Change, version int64)
+	// Reset drops all that was loaded from Postgres, because changes have been missed or undone.
+	Reset(version int64)
+}
 
 // Feed is safe for concurrent use.
 type Feed struct {
+	// Members is brought up to date before the Listener is.
+	Members *Members
+
 	store    *persistence.Store
-	list     atomic.Pointer[persistence.ChangeList] // never modified, only replaced
-	fetching chan struct{}
+	listener Listener
+	fetching chan struct{} // held by the one fetch that may run
+	version  atomic.Int64
+	unpruned atomic.Int64 // how many changes may be listed beyond keep
 
-	mu      sync.RWMutex
-	cutoffs persistence.Tombstones
-	grown   chan struct{}
+	mu sync.RWMutex
+	// The latest tombstones are in two generations, so that the older can be dropped at once.
+	newer, older   generation
+	forgottenUntil visit.Time
 }
 
-// NewFeed starts with no changes; call Reach.
-func NewFeed(store *persistence.Store) *Feed {
-	f := &Feed{store: store, fetching: make(chan struct{}, 1), cutoffs: persistence.Tombstones{}, grown: make(chan struct{})}
-	f.list.Store(&persistence.ChangeList{})
-	return f
+type generation struct {
+	tombstones persistence.Tombstones
+	until      visit.Time // the latest among them
 }
 
-// Version is that of the latest change known.
-func (f *Feed) Version() int64 { return f.list.Load().Version }
-
-// After returns the changes after a version, and the version that they lead to.
-// complete is false when some of them are no longer listed.
-func (f *Feed) After(version int64) (changes []persistence.Change, latest int64, complete bool) {
-	list := f.list.Load()
-	if version == list.Version {
-		return nil, version, true
-	}
-	return after(list.Changes, version), list.Version, version >= list.PrunedVersion
+// NewFeed starts with nothing; call Refetch.
+func NewFeed(store *persistence.Store, maxProfileBytes int64, listener Listener) *Feed {
+	return &Feed{Members: newMembers(store, maxProfileBytes), store: store, listener: listener, fetching: make(chan struct{}, 1)}
 }
 
-func after(changes []persistence.Change, version int64) []persistence.Change {
-	return changes[sort.Search(len(changes), func(i int) bool { return changes[i].Version > version }):]
-}
+// Version is that of the latest change that has been delivered.
+func (f *Feed) Version() int64 { return f.version.Load() }
 
-// Grown returns a channel that closes when the Feed next learns of a change.
-func (f *Feed) Grown() <-chan struct{} {
+// ErasedUntil is the latest date that a remembered tombstone covers for an entry.
+// A tombstone that has been forgotten covers no date after forgottenUntil.
+func (f *Feed) ErasedUntil(entry persistence.Scope) (until, forgottenUntil visit.Time) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return f.grown
+	return max(f.newer.tombstones.Covering(entry).Until, f.older.tombstones.Covering(entry).Until), f.forgottenUntil
 }
 
-// ErasedUntil is the latest date that a listed removal covers for an entry.
-func (f *Feed) ErasedUntil(entry persistence.Scope) visit.Time {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.cutoffs.Covering(entry).Until
-}
-
-// ForgottenUntil is the latest date for which ErasedUntil may miss a removal, so that Postgres must be asked.
-func (f *Feed) ForgottenUntil() visit.Time { return f.list.Load().PrunedUntil }
-
-// Reach returns once the Feed knows every change up to version.
+// Reach returns once every change up to a version has been delivered.
 func (f *Feed) Reach(ctx context.Context, version int64) error {
-	return f.fetch(ctx, func(known *persistence.ChangeList) *persistence.ChangeList {
-		if known.Version >= version {
+	if f.Version() >= version {
+		return nil
+	}
+	return f.exclusively(ctx, func() error {
+		known := f.Version()
+		if known >= version {
 			return nil
 		}
-		return known
+		list, err := f.store.ChangesAfter(ctx, known)
+		switch {
+		case err != nil || list.Version < known:
+			return err
+		case list.PrunedVersion > known:
+			return f.reset(ctx)
+		}
+		f.remember(&list)
+		f.Members.apply(list.Changes, list.Version)
+		f.listener.Deliver(list.Changes, list.Version)
+		f.version.Store(list.Version)
+		return nil
 	})
 }
 
-// Refetch forgets what the Feed knew, for a database that has gone back in time.
+// Refetch starts afresh from what Postgres holds: at first, and after the database has gone back in time.
 func (f *Feed) Refetch(ctx context.Context) error {
-	return f.fetch(ctx, func(*persistence.ChangeList) *persistence.ChangeList { return &persistence.ChangeList{} })
+	return f.exclusively(ctx, func() error { return f.reset(ctx) })
 }
 
-// fetch extends the list that base picks, unless that is nil.
-func (f *Feed) fetch(ctx context.Context, base func(known *persistence.ChangeList) *persistence.ChangeList) error {
-	if base(f.list.Load()) == nil {
-		return nil
-	}
+func (f *Feed) exclusively(ctx context.Context, fn func() error) error {
 	select {
 	case f.fetching <- struct{}{}:
 		defer func() { <-f.fetching }()
+		return fn()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	known := base(f.list.Load())
-	if known == nil {
-		return nil
-	}
-	list, err := f.store.ChangesAfter(ctx, known.Version)
-	if err != nil || list.Version < known.Version {
+}
+
+func (f *Feed) reset(ctx context.Context) error {
+	states := new(stateSet)
+	baseline, err := f.store.ReadBaseline(ctx, states.set)
+	if err != nil {
 		return err
 	}
-	fresh := list.Changes
-	list.Changes = append(known.Changes, fresh...) // readers of known never look past its length
-
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	if list.PrunedVersion != known.PrunedVersion || known.Version == 0 {
-		// The cut-offs that were just pruned stay for one more round, for visits that checked
-		// ForgottenUntil before it moved.
-		f.cutoffs, fresh = persistence.Tombstones{}, list.Changes
-		list.Changes = slices.Clone(after(list.Changes, list.PrunedVersion))
-	}
-	for _, c := range fresh {
-		if c.Until > f.cutoffs[c.Scope].Until {
-			f.cutoffs[c.Scope] = persistence.Tombstone{Version: c.Version, Until: c.Until}
-		}
-	}
-	f.list.Store(&list)
-	close(f.grown)
-	f.grown = make(chan struct{})
+	f.newer, f.older, f.forgottenUntil = generation{}, generation{}, baseline.PrunedUntil
+	f.rememberLocked(baseline.Changes)
+	f.mu.Unlock()
+	f.unpruned.Store(keep)
+	f.Members.reset(states, baseline.HasProfiles)
+	f.listener.Reset(baseline.Version)
+	f.version.Store(baseline.Version)
 	return nil
 }
 
-// Prune shortens the list in Postgres once it is long. Feeds follow at their next fetch.
+// remember keeps the tombstones of new changes. Pruning the list in Postgres makes it forget none,
+// but a restored export adds tombstones that were never listed, and says so by raising PrunedUntil.
+func (f *Feed) remember(list *persistence.ChangeList) {
+	f.unpruned.Add(int64(len(list.Changes)))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.forgottenUntil = max(f.forgottenUntil, list.PrunedUntil)
+	f.rememberLocked(list.Changes)
+}
+
+func (f *Feed) rememberLocked(changes []persistence.Change) {
+	for i := range changes {
+		c := &changes[i]
+		if c.Until <= f.newer.tombstones[c.Scope].Until {
+			continue
+		}
+		if f.newer.tombstones == nil || len(f.newer.tombstones) >= keep {
+			f.forgottenUntil = max(f.forgottenUntil, f.older.until)
+			f.older, f.newer = f.newer, generation{tombstones: persistence.Tombstones{}}
+		}
+		f.newer.tombstones[c.Scope] = persistence.Tombstone{Version: c.Version, Until: c.Until}
+		f.newer.until = max(f.newer.until, c.Until)
+	}
+}
+
+// Prune shortens the list in Postgres once it may have grown long.
 func (f *Feed) Prune(ctx context.Context) error {
-	changes := f.list.Load().Changes
-	if len(changes) < 2*keep {
+	if f.unpruned.Load() < keep {
 		return nil
 	}
-	if err := f.store.PruneChanges(ctx, changes[len(changes)-keep].Version); err != nil {
-		return err
-	}
-	return f.Reach(ctx, 1<<63-1)
+	f.unpruned.Store(0)
+	return f.store.PruneChanges(ctx, keep, minAge)
 }

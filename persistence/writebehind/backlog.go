@@ -42,9 +42,9 @@ func (l *Log) Backlog() Backlog {
 // Crowded signals that enough is pending to flush ahead of time.
 func (l *Log) Crowded() <-chan struct{} { return l.crowded }
 
-// Pace holds a bulk writer back while flushes are working but behind, for at most half the time
-// that ctx has left. Bulk writers so slow to Postgres's rate, and leave the rest of the journal to everyone else.
-func (l *Log) Pace(ctx context.Context) {
+// Pace holds a bulk writer back while flushes are working but behind, for at most maxDelay.
+// Bulk writers so slow to Postgres's rate, and leave the rest of the journal to everyone else.
+func (l *Log) Pace(ctx context.Context, maxDelay time.Duration) {
 	l.mu.Lock()
 	delay := backpressure(l.unflushedBytes()-l.progress, l.flushThreshold())
 	failing := l.stats.Failing
@@ -52,11 +52,8 @@ func (l *Log) Pace(ctx context.Context) {
 	if delay == 0 || failing {
 		return
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		delay = min(delay, time.Until(deadline)/2)
-	}
 	select {
-	case <-time.After(delay):
+	case <-time.After(min(delay, maxDelay)):
 	case <-ctx.Done():
 	}
 }

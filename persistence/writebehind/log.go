@@ -100,7 +100,7 @@ func (l *Log) timeline() string { return l.journal().Timeline() }
 
 // Append accepts a write. After an error nothing has changed. Otherwise the write may take effect
 // whatever happens next, and the caller must call WaitDurable before it says that it has.
-func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.LSN, error) {
+func (l *Log) Append(key visit.SpaceKey, r *visit.Record) (journal.LSN, error) {
 	for {
 		lsn, err := l.tryAppend(key, r)
 		if !errors.Is(err, journal.ErrNoSpace) || !l.journal().AwaitRoom() {
@@ -109,7 +109,7 @@ func (l *Log) Append(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 	}
 }
 
-func (l *Log) tryAppend(key visit.SpaceKey, r *Record) (journal.LSN, error) {
+func (l *Log) tryAppend(key visit.SpaceKey, r *visit.Record) (journal.LSN, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -118,12 +118,12 @@ func (l *Log) tryAppend(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 	case l.unflushedBytes() >= l.MaxBytes:
 		return 0, ErrFull
 	}
-	l.scratch = r.appendTo(l.scratch[:0])
+	l.scratch = appendRecord(l.scratch[:0], r)
 	lsn, err := l.journal().Append(l.scratch)
 	if err != nil {
 		return 0, err
 	}
-	l.open.add(key, l.scratch, r.Version)
+	l.open.add(key, l.scratch, r)
 	l.open.last = lsn
 	if l.isCrowded() {
 		select {
@@ -138,6 +138,13 @@ func (l *Log) tryAppend(key visit.SpaceKey, r *Record) (journal.LSN, error) {
 // After an error the write may or may not.
 func (l *Log) WaitDurable(ctx context.Context, lsn journal.LSN) error {
 	return l.journal().WaitDurable(ctx, lsn)
+}
+
+// IsDurable reports whether WaitDurable would return at once, with no error.
+func (l *Log) IsDurable(lsn journal.LSN) bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return l.WaitDurable(ended, lsn) == nil
 }
 
 // Applied is the Checkpoint that Postgres last confirmed.

@@ -174,7 +174,7 @@ func (r *rig) crash() {
 
 // visit appends a visit, with an idempotency key unless that is zero.
 func (r *rig) visit(space, visitor string, key visit.IdempotencyKey) (journal.LSN, error) {
-	record := &Record{Space: space, At: 1e15, VisitorKey: visit.KeyOfVisitor(visitor), Visitor: visitor}
+	record := &visit.Record{Kind: visit.VisitRecord, Space: space, At: 1e15, VisitorKey: visit.KeyOfVisitor(visitor), Visitor: visitor}
 	if key != 0 {
 		record.Idempotency.Key, record.Idempotency.Expiry, record.Idempotency.Window = key, r.clusterTime()+dedupeWindow, dedupeWindow
 	}

@@ -14,16 +14,20 @@ const (
 	// chunkSize keeps a busy space from copying all its records each time they outgrow their buffer.
 	chunkSize = 16 << 10
 	// spaceOverhead is about what a space costs a segment before its first record.
-	spaceOverhead = 128
+	spaceOverhead = 160
+	// visitorOverhead is what a record costs in the list by visitor.
+	visitorOverhead = 24
 )
 
 // segment is the copy in memory of one journal segment, sorted by space.
 type segment struct {
 	number int64
 	spaces map[visit.SpaceKey]*records
-	bytes  int64
-	since  time.Time   // when its first record came
-	last   journal.LSN // of its latest frame
+	// visitors finds a visitor's records. A scan of its keys is so quick that an index would not pay for its upkeep.
+	visitors [visit.Partitions]visitorList
+	bytes    int64
+	since    time.Time   // when its first record came
+	last     journal.LSN // of its latest record
 	// orphaned says that another node may have had some of its spaces since their records came.
 	orphaned atomic.Bool
 }
@@ -34,66 +38,107 @@ func newSegment(number int64, spaces int) *segment {
 
 // records is one space's part of a segment. It is only appended to, so a copy of the struct is a snapshot.
 type records struct {
+	key    visit.SpaceKey
 	full   [][]byte
 	tail   []byte
+	seen   []place // of the seen marks
 	bytes  int
 	oldest int64 // the lowest Version
 }
 
-func (s *segment) add(key visit.SpaceKey, encoded []byte, version int64) {
+// place is where a record starts among its space's.
+type place struct{ chunk, offset int32 }
+
+// visitorList has an item for each visit that names its visitor. It too is only appended to.
+type visitorList struct {
+	keys    []visit.VisitorKey
+	records []recordRef
+}
+
+type recordRef struct {
+	space *records
+	place place
+}
+
+func (s *segment) add(key visit.SpaceKey, encoded []byte, record *visit.Record) {
 	r := s.spaces[key]
 	if r == nil {
 		if len(s.spaces) == 0 {
 			s.since = time.Now()
 		}
-		r = &records{oldest: version}
+		r = &records{key: key, oldest: record.Version}
 		s.spaces[key] = r
 		s.bytes += spaceOverhead
 	}
+	at := r.append(encoded)
+	r.oldest = min(r.oldest, record.Version)
+	s.bytes += int64(len(encoded))
+	switch {
+	case record.Kind == visit.SeenRecord:
+		r.seen = append(r.seen, at)
+	case record.VisitorKey != 0:
+		list := &s.visitors[key.Partition()]
+		list.keys, list.records = append(list.keys, record.VisitorKey), append(list.records, recordRef{r, at})
+		s.bytes += visitorOverhead
+	}
+}
+
+func (r *records) append(encoded []byte) place {
 	if len(r.tail)+len(encoded) > chunkSize {
 		r.full, r.tail = append(r.full, r.tail), make([]byte, 0, chunkSize)
 	} else if len(r.tail)+len(encoded) > cap(r.tail) {
 		r.tail = slices.Grow(r.tail, min(len(r.tail)+len(encoded), chunkSize-len(r.tail)))
 	}
+	at := place{int32(len(r.full)), int32(len(r.tail))}
 	r.tail = append(r.tail, encoded...)
 	r.bytes += len(encoded)
-	r.oldest = min(r.oldest, version)
-	s.bytes += int64(len(encoded))
+	return at
+}
+
+// at decodes one record, and returns its bytes.
+func (r *records) at(p place, record *visit.Record) []byte {
+	chunk := r.tail
+	if int(p.chunk) < len(r.full) {
+		chunk = r.full[p.chunk]
+	}
+	rest, _ := decodeRecord(chunk[p.offset:], record) // it was encoded or checked on its way in
+	return chunk[p.offset : len(chunk)-len(rest)]
 }
 
 // parseSegment rebuilds a segment from the journal, so that a replay is an ordinary flush.
 func parseSegment(number int64, payload []byte) (*segment, error) {
 	s := newSegment(number, 0)
 	s.orphaned.Store(true)
-	var r Record
+	var r visit.Record
 	for len(payload) > 0 {
-		rest, err := r.decode(payload)
+		rest, err := decodeRecord(payload, &r)
 		if err != nil {
 			return nil, err
 		}
-		s.add(visit.KeyOfSpace(r.Space), payload[:len(payload)-len(rest)], r.Version)
+		s.add(visit.KeyOfSpace(r.Space), payload[:len(payload)-len(rest)], &r)
 		payload = rest
 	}
 	return s, nil
 }
 
-// foldInto adds the records to d, but for what the cut-offs cover.
+// foldInto adds the records to d, but for what has been removed since.
 func (r *records) foldInto(d *persistence.Delta, head *persistence.Head) error {
-	var record Record
+	var record visit.Record
 	for _, chunk := range append(slices.Clip(r.full), r.tail) {
 		for len(chunk) > 0 {
 			var err error
-			if chunk, err = record.decode(chunk); err != nil {
+			if chunk, err = decodeRecord(chunk, &record); err != nil {
 				return err
 			}
-			record.foldInto(d, head)
+			foldRecord(d, &record, head)
 		}
 	}
 	return nil
 }
 
-func (r *Record) foldInto(d *persistence.Delta, head *persistence.Head) {
-	cutoffs, visits := head.Tombstones, int64(1)
+// foldRecord is the one place that says what a record means to the tables. Flushes, replays and reads all go through it.
+func foldRecord(d *persistence.Delta, r *visit.Record, head *persistence.Head) {
+	visits := int64(1)
 	d.Space = r.Space
 	if r.QuotaExpiry != 0 {
 		d.QuotaUsed.Add(int64(r.QuotaExpiry), 1)
@@ -104,16 +149,20 @@ func (r *Record) foldInto(d *persistence.Delta, head *persistence.Head) {
 			visits = 0 // but its time may have been answered, so it still moves the visitor up
 		}
 	}
-	switch {
-	case r.Version < cutoffs.Covering(persistence.Scope{Space: d.Key}).Version:
+	if head.Removals.ErasesSpace(d.Key, r) {
 		return
-	case r.Seen:
-		d.SeenAt = max(d.SeenAt, r.At)
+	}
+	if r.Kind == visit.SeenRecord {
+		d.SeenAt, d.Marks = max(d.SeenAt, r.At), max(d.Marks, r.Mark)
 		return
 	}
 	d.Count(r.At, visits, r.VisitorKey == 0)
-	if r.VisitorKey != 0 && r.Version >= cutoffs.Covering(persistence.Scope{Space: d.Key, Visitor: r.VisitorKey}).Version {
-		entry := visit.Entry{Position: visit.Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Count: visits}
-		d.Arrive(&persistence.Arrival{Entry: entry, RetentionCutoff: r.RetentionCutoff})
+	if r.VisitorKey == 0 {
+		return
+	}
+	if removed, hidden := head.Removals.Fate(d.Key, r); !removed {
+		arrival := persistence.Arrival{Entry: r.Entry(), RetentionCutoff: r.RetentionCutoff}
+		arrival.Count, arrival.Hidden = visits, hidden
+		d.Arrive(&arrival)
 	}
 }

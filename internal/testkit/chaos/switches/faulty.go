@@ -25,7 +25,7 @@ func (b *Board) Clock(clock visit.Clock) visit.Clock {
 	}
 }
 
-func isInActor() bool { return bytes.Contains(debug.Stack(), []byte("actors.(*space).")) }
+func isInActor() bool { return bytes.Contains(debug.Stack(), []byte("owner.(*spaceActor).Handle")) }
 
 // FS is a file system that the Board can fill, stall and fail.
 func (b *Board) FS(fs journal.FS) journal.FS { return faultyFS{fs, b} }

@@ -1,0 +1,121 @@
+package owner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"footprints/actors/command"
+	"footprints/actors/query"
+	"footprints/internal/visit"
+	"footprints/persistence"
+	"footprints/persistence/journal"
+)
+
+// join puts members' profiles into results as they leave the node, so that a rename changes no entry.
+type join struct {
+	owner  *Owner
+	missed []joinTarget // those that the cache could not answer
+}
+
+type joinTarget struct {
+	visitor    string
+	name, data *string // data may be nil
+	err        *error  // of the result that they belong to
+}
+
+func (t *joinTarget) set(profile visit.Profile) {
+	*t.name = cmp.Or(profile.Name, *t.name)
+	if t.data != nil {
+		*t.data = profile.Data
+	}
+}
+
+func (j *join) add(key visit.VisitorKey, t joinTarget) {
+	if profile, known := j.owner.Feed.Members.Profile(key, t.visitor); known {
+		t.set(profile)
+	} else {
+		j.missed = append(j.missed, t)
+	}
+}
+
+// finish reads the missed profiles in one query. While Postgres is down, those rows go without
+// a name: a list must still be given, and the name of the visit may be one that the member has replaced.
+func (j *join) finish(ctx context.Context, deadline time.Time) {
+	if len(j.missed) == 0 {
+		return
+	}
+	ids := make([]string, len(j.missed))
+	for i := range j.missed {
+		ids[i] = j.missed[i].visitor
+	}
+	var profiles map[string]visit.Profile
+	err := j.owner.Gate.Run(ctx, deadline, persistence.ForQuery, func(ctx context.Context) (err error) {
+		profiles, err = j.owner.Feed.Members.Fetch(ctx, ids)
+		return err
+	})
+	for _, t := range j.missed {
+		switch {
+		case err == nil:
+			t.set(profiles[t.visitor])
+		case errors.Is(err, query.ErrPostgresDown):
+			*t.name = ""
+		default:
+			*t.err = err
+		}
+	}
+}
+
+func (o *Owner) joinProfiles(c *call) {
+	if !o.Feed.Members.HasProfiles() {
+		return
+	}
+	j := join{owner: o}
+	for i := range c.replies {
+		reply := &c.replies[i]
+		switch result := reply.Result.(type) {
+		case *command.Page:
+			for _, e := range result.Entries {
+				j.add(visit.VisitorKey(e.Key), joinTarget{e.Visitor, &e.Name, &e.Data, &reply.Err})
+			}
+		case *command.Relations:
+			if visited, ok := c.commands[i].(*command.ListSpacesVisited); ok {
+				key := visit.KeyOfVisitor(visited.Visitor)
+				for _, row := range result.Rows {
+					j.add(key, joinTarget{visited.Visitor, &row.Name, nil, &reply.Err})
+				}
+			}
+		}
+	}
+	j.finish(c.ctx, c.deadline)
+}
+
+// JoinEvents adds profiles to events that are about to leave the node. It replaces with nil the visits of members who have hidden since.
+func (o *Owner) JoinEvents(ctx context.Context, events []*command.Event) (err error) {
+	j := join{owner: o}
+	for i, e := range events {
+		if e == nil || e.Removed || e.Visitor == "" {
+			continue
+		}
+		member := visit.KeyOfMember(e.Visitor)
+		if o.Feed.Members.State(member) != visit.Visible {
+			events[i] = nil
+		} else if o.Feed.Members.HasProfiles() {
+			j.add(member.Visitor(), joinTarget{e.Visitor, &e.Name, &e.Data, &err})
+		}
+	}
+	j.finish(ctx, time.Now().Add(o.RequestTimeout))
+	return err
+}
+
+// WaitToShow returns once events up to an LSN may be shown.
+func (o *Owner) WaitToShow(ctx context.Context, lsn journal.LSN) error {
+	if o.Log.WaitDurable(ctx, lsn) != nil {
+		return query.ErrJournal
+	}
+	if !o.Routes().Valid() {
+		return command.ErrNotOwner
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package actors
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"footprints/actors/command"
+	"footprints/internal/visit"
+	"footprints/persistence"
+)
+
+// This file has the reads that reach beyond one space.
+
+// addMutual looks each listed visitor's own space up, for the pages that ask. That is one query on each node.
+func (s *Service) addMutual(b batch) {
+	type row struct {
+		entry *command.Entry
+		reply *command.Reply
+	}
+	var (
+		rows    []row
+		lookups []command.Command
+	)
+	for i, c := range b.commands {
+		if list, ok := c.(*command.ListVisitors); ok && list.WithMutual && b.replies[i].Err == nil {
+			for _, e := range b.replies[i].Result.(*command.Page).Entries {
+				rows, lookups = append(rows, row{e, &b.replies[i]}), append(lookups, &command.GetVisitor{Space: e.Visitor, Visitor: list.Space})
+			}
+		}
+	}
+	if len(lookups) == 0 {
+		return
+	}
+	found := b.with(lookups...)
+	s.router.deliver(found)
+	for i, reply := range found.replies {
+		if reply.Err != nil {
+			rows[i].reply.Err = reply.Err
+		} else {
+			rows[i].entry.Mutual = len(reply.Result.(*command.Page).Entries) > 0
+		}
+	}
+}
+
+// toOwners asks every owner, and merges their answers.
+func (s *Service) toOwners(b batch) {
+	answers, err := s.router.broadcast(b, visit.AllPartitions())
+	for i, c := range b.commands {
+		merged := &command.Relations{}
+		b.replies[i].Err = err
+		for _, replies := range answers {
+			if part, ok := replies[i].Result.(*command.Relations); ok {
+				merged.Rows, merged.More = append(merged.Rows, part.Rows...), merged.More || part.More
+			}
+			if replies[i].Err != nil {
+				b.replies[i].Err = replies[i].Err
+			}
+		}
+		if list, ok := c.(*command.ListSpacesVisited); ok && b.replies[i].Err == nil {
+			slices.SortFunc(merged.Rows, func(a, b *command.Relation) int { return a.Position().Compare(b.Position()) })
+			if limit := int(list.Limit); len(merged.Rows) > limit {
+				merged.Rows, merged.More = merged.Rows[:limit], true
+			}
+			b.replies[i].Result = merged
+		}
+	}
+}
+
+// readDatabase answers, in one round trip, what only Postgres holds.
+func (s *Service) readDatabase(b batch) {
+	results := make([]func() proto.Message, len(b.commands))
+	err := s.gate.Run(b.ctx, b.deadline, persistence.ForQuery, func(ctx context.Context) error {
+		return s.store.Query(ctx, func(snap *persistence.Snapshot) {
+			for i, c := range b.commands {
+				results[i] = s.askDatabase(snap, c)
+			}
+		})
+	})
+	for i := range b.replies {
+		if b.replies[i].Err = err; err == nil {
+			b.replies[i].Result = results[i]()
+		}
+	}
+}
+
+// askDatabase returns what makes the result, once the snapshot has answered.
+func (s *Service) askDatabase(snap *persistence.Snapshot, c command.Command) func() proto.Message {
+	cutoff := s.spaces.RetentionCutoff(s.now())
+	var page *persistence.Relations
+	switch c := c.(type) {
+	case *command.GetMember:
+		var member persistence.Person
+		snap.People([]visit.MemberKey{visit.KeyOfMember(c.Visitor)}, func(p persistence.Person) { member = p })
+		return func() proto.Message {
+			return &command.Member{Name: member.Name, Data: member.Data, State: member.State.String()}
+		}
+	case *command.ListBlocks:
+		page = snap.Blocks(visit.KeyOfSpace(c.Space), c.Range())
+	case *command.ListSpaces:
+		digest := persistence.Digest{VisitedSince: visit.Time(c.VisitedSince), OnlyUnread: c.OnlyUnread, RetentionCutoff: cutoff, Limit: int(c.Limit)}
+		copy(digest.After[:], c.After)
+		page = snap.Digest(&digest)
+	case *command.ExportSpaces:
+		after := persistence.ScopeOf(c.After, "").Space
+		if c.Blocking {
+			page = snap.AllSpacesBlocking(c.Visitor, after, int(c.Limit))
+		} else {
+			page = snap.AllSpacesVisited(c.Visitor, after, cutoff, int(c.Limit))
+		}
+	}
+	return func() proto.Message {
+		relations := command.RelationsOf(page.Rows, page.More)
+		relations.Next = page.Next
+		return relations
+	}
+}

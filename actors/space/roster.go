@@ -1,0 +1,211 @@
+package space
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"footprints/internal/visit"
+)
+
+const (
+	// wholeRoster, as the time that a roster starts from, asks for every entry.
+	wholeRoster visit.Time = 1
+	// noRoster is the start of a roster that keeps nothing.
+	noRoster visit.Time = math.MaxInt64
+
+	// maxUnwanted is how many visitors a roster keeps before anyone has asked for the number of unique visitors.
+	maxUnwanted = 256
+	// Counting in Postgres costs about as much as loading queryCost rows of a roster,
+	// and arrivalCost more for each visitor who has to be looked up.
+	queryCost   = 2000
+	arrivalCost = 8
+	// maxLookahead is how far ahead the entries that are about to expire are sorted.
+	maxLookahead = 10 * time.Minute
+)
+
+// roster remembers when each visitor below the list last came. It tells a returning visitor from a new
+// one, for the number of unique visitors and for the revisit interval.
+//
+// A small space keeps its roster as its list overflows. A large one loads it once counting in
+// Postgres has cost as much as the load would, so a rare look at a huge space never loads it.
+type roster struct {
+	*rosterEntries // nil while the list has never overflowed
+	// since says that the roster holds every entry below the list that is dated at or after it.
+	since visit.Time
+	// loadedCount is the length of the whole list when the space was loaded.
+	loadedCount int64
+	// rent is what counting in Postgres has cost so far, in rows, and arrivals what the next count has to look up.
+	rent, arrivals uint32
+	// generation rises whenever a roster that is being loaded could bring back a removed visitor.
+	generation uint32
+	loading    uint16
+	countHolds bool // loadedCount is still right
+	wanted     bool // someone has asked for the number of unique visitors
+}
+
+type rosterEntries struct {
+	times map[visit.VisitorKey]visit.Time
+	// expiring lists, oldest first, the entries dated before sortedUntil. Some may have moved since.
+	expiring    []visit.Position
+	sortedUntil visit.Time
+}
+
+// timeOf is the time of a visitor's entry, or zero if memory does not hold it.
+func (s *Space) timeOf(visitor visit.VisitorKey) visit.Time {
+	if at := s.list.TimeOf(visitor); at != 0 || s.roster.rosterEntries == nil {
+		return at
+	}
+	return s.roster.times[visitor]
+}
+
+// knowsEntriesSince reports whether timeOf knows every entry dated at or after a time.
+func (s *Space) knowsEntriesSince(since visit.Time) bool {
+	since = max(since, wholeRoster)
+	return s.list.Edge() < since || s.roster.since <= since
+}
+
+func (r *roster) len() int {
+	if r.rosterEntries == nil {
+		return 0
+	}
+	return len(r.times)
+}
+
+// noteUnlisted is called for each visit by someone who is not in the list, and so may be new.
+func (r *roster) noteUnlisted() {
+	r.countHolds = false
+	r.arrivals = min(r.arrivals+1, 1<<20)
+}
+
+// take removes a visitor, and returns their time or zero.
+func (r *roster) take(visitor visit.VisitorKey) visit.Time {
+	if r.rosterEntries == nil {
+		return 0
+	}
+	at, held := r.times[visitor]
+	if held {
+		delete(r.times, visitor)
+	}
+	return at
+}
+
+// add keeps an entry that has left the list.
+func (r *roster) add(p visit.Position, env *Env) {
+	if p.At < r.since && r.loading == 0 {
+		return
+	}
+	if r.rosterEntries == nil {
+		r.rosterEntries = &rosterEntries{times: map[visit.VisitorKey]visit.Time{}}
+	}
+	r.times[p.Key] = p.At
+	if p.At < r.sortedUntil {
+		r.sortedUntil = 0
+	}
+	if env.RevisitInterval == 0 {
+		r.trim(env)
+	}
+}
+
+func (r *roster) maxLen(env *Env) int {
+	if r.wanted {
+		return int(env.MaxMapBytes / mapEntryBytes)
+	}
+	return maxUnwanted
+}
+
+// trim cuts a roster that has outgrown its bound down to what the revisit interval needs.
+func (r *roster) trim(env *Env) {
+	if r.loading > 0 || r.len() <= r.maxLen(env) {
+		return
+	}
+	r.loadedCount = max(r.loadedCount, int64(r.len()))
+	if env.RevisitInterval == 0 {
+		r.rosterEntries, r.since = nil, noRoster
+		return
+	}
+	r.since = max(r.since, RevisitsSince(env))
+	maps.DeleteFunc(r.times, func(_ visit.VisitorKey, at visit.Time) bool { return at < r.since })
+}
+
+// RevisitsSince is the time from which a space needs its entries to judge revisits without a query,
+// also for visits that are a little late. It is zero if there is no revisit interval.
+func RevisitsSince(env *Env) visit.Time {
+	if env.RevisitInterval == 0 {
+		return 0
+	}
+	return max(env.Wall.Add(-env.RevisitInterval-visit.MaxAhead), wholeRoster)
+}
+
+// isWorthLoading charges for one more count in Postgres, and reports whether the counts have paid for a load.
+func (r *roster) isWorthLoading(env *Env) bool {
+	r.rent = min(r.rent+queryCost+arrivalCost*r.arrivals, 1<<30)
+	return r.loading == 0 && int64(r.rent) >= r.loadedCount && r.loadedCount < int64(r.maxLen(env))
+}
+
+// countSince drops the entries before the retention cutoff, and counts the rest.
+// Only those that will expire soon are kept sorted, so a full scan is rare.
+func (r *roster) countSince(cutoff visit.Time, env *Env) int {
+	if cutoff == 0 || r.rosterEntries == nil {
+		return r.len()
+	}
+	if cutoff >= r.sortedUntil {
+		r.expiring, r.sortedUntil = nil, cutoff.Add(min(env.Retention/16, maxLookahead))
+		for visitor, at := range r.times {
+			if at < r.sortedUntil {
+				r.expiring = append(r.expiring, visit.Position{At: at, Key: visitor})
+			}
+		}
+		slices.SortFunc(r.expiring, func(a, b visit.Position) int { return cmp.Compare(a.At, b.At) })
+	}
+	for ; len(r.expiring) > 0 && r.expiring[0].At < cutoff; r.expiring = r.expiring[1:] {
+		if oldest := r.expiring[0]; r.times[oldest.Key] == oldest.At {
+			delete(r.times, oldest.Key)
+		}
+	}
+	r.since = max(r.since, cutoff)
+	return len(r.times)
+}
+
+// Roster is the times of a space's entries from Since on, as read from storage.
+type Roster struct {
+	Since visit.Time
+	Times map[visit.VisitorKey]visit.Time // nil if it could not be read
+	// Generation is what BeginRoster returned.
+	Generation uint32
+}
+
+// BeginRoster must be called before a roster is read, and be followed by FinishRoster.
+// The space goes on taking visits meanwhile, and keeps every entry that leaves its list.
+func (s *Space) BeginRoster() (generation uint32) {
+	s.roster.loading++
+	return s.roster.generation
+}
+
+// FinishRoster merges a roster with what the space has kept since. It takes over the map.
+func (s *Space) FinishRoster(loaded *Roster) {
+	s.roster.loading--
+	s.roster.rent = 0
+	if loaded.Times != nil && loaded.Generation == s.roster.generation {
+		s.mergeRoster(loaded)
+	}
+}
+
+func (s *Space) mergeRoster(loaded *Roster) {
+	r := &s.roster
+	if r.rosterEntries != nil {
+		for visitor, at := range r.times {
+			loaded.Times[visitor] = max(at, loaded.Times[visitor])
+		}
+	}
+	r.rosterEntries, r.since = &rosterEntries{times: loaded.Times}, min(r.since, loaded.Since)
+	s.dropListedFromRoster()
+}
+
+func (s *Space) dropListedFromRoster() {
+	if s.roster.len() > 0 {
+		s.list.Page(&visit.Range{Limit: visit.ListSize}, func(e visit.Entry) { delete(s.roster.times, e.Key) })
+	}
+}

@@ -1,0 +1,78 @@
+package space
+
+import (
+	"footprints/actors/command"
+	"footprints/internal/visit"
+)
+
+var errBadgeUnknown = visit.Errorf(visit.Unavailable, "removals have shortened this space's list, and it could not be refilled from Postgres")
+
+// unread counts the visitors whom the owner has not seen, up to a full list.
+// If memory cannot tell, it says in d what it lacks.
+func (s *Space) unread(env *Env, d *Decision) (count int, known bool) {
+	if !s.canRead(env, d) {
+		return 0, false
+	}
+	cutoff := env.RetentionCutoff(env.Wall)
+	since := max(s.seen.At+1, cutoff)
+	count = s.list.CountSince(since)
+	if count < visit.ListSize && s.list.Edge() >= since {
+		d.Err = errBadgeUnknown
+		return 0, false
+	}
+	for visitor, at := range s.sets().late {
+		switch {
+		case count == visit.ListSize:
+			return count, true
+		case at >= cutoff:
+			count++
+		case !env.LoadTried && s.timeOf(visitor) == 0 && !s.knowsEntriesSince(cutoff):
+			// The late visit has expired, but the visitor may have a later entry that memory does not hold.
+			d.Need = NeedSnapshot
+			return 0, false
+		}
+	}
+	return count, true
+}
+
+// raisesBadge reports whether a visit makes its visitor unread. It holds while the badge is short of a full list.
+func (s *Space) raisesBadge(r *visit.Record) bool {
+	entry := r.Entry()
+	since := max(s.seen.At+1, r.RetentionCutoff)
+	wasUnread := s.list.TimeOf(entry.Key) >= since || s.sets().late[entry.Key] >= max(r.RetentionCutoff, 1)
+	return entry.Key != 0 && !wasUnread && s.seen.IsUnread(&entry)
+}
+
+// noteLate keeps the set of late entries in step with a visit. previous is the time of its visitor's entry, if known.
+// A visitor leaves the set when their date alone makes them unread, so that nobody is counted twice.
+func (s *Space) noteLate(e *visit.Entry, previous, retentionCutoff visit.Time) {
+	lateAt := s.sets().late[e.Key]
+	wasLate := lateAt != 0 && max(lateAt, previous) >= retentionCutoff
+	at := max(e.At, previous, lateAt)
+	if at <= s.seen.At && (wasLate || s.seen.IsLate(e)) {
+		put(&s.ownSets().late, e.Key, at)
+	} else if lateAt != 0 {
+		delete(s.rare.late, e.Key)
+	}
+}
+
+// decideSeen takes "now" to include every stamp given so far, even if the clock has stepped back since.
+// The late entries are cleared together, by a mark that reaches all of them.
+func (s *Space) decideSeen(c *command.MarkSeen, env *Env, d *Decision) {
+	until := min(visit.Time(c.Until), max(env.Wall, s.stamped)).EndOfMilli()
+	d.Record = visit.Record{Kind: visit.SeenRecord, Space: c.Space, At: until, Version: env.Version, Mark: s.seen.Marks + 1}
+	cutoff := env.RetentionCutoff(env.Wall)
+	for _, at := range s.sets().late {
+		if at > until && at >= cutoff {
+			d.Record.Mark = s.seen.Marks
+			return
+		}
+	}
+}
+
+func (s *Space) applySeen(r *visit.Record) {
+	if r.Mark > s.seen.Marks && s.rare != nil {
+		s.rare.late = nil
+	}
+	s.seen = s.seen.Max(visit.Seen{At: r.At, Marks: r.Mark})
+}
