@@ -116,6 +116,7 @@ func (u *upkeep) expireSome(ctx context.Context) (more bool, err error) {
 	note(false, n.owner.Feed.Prune(ctx))
 	note(false, n.sweeper.resume(ctx))
 	cutoff := visit.Time(u.flushedCutoff.Load())
+	note(store.ExpireImports(ctx, n.Now(), cutoff))
 	if cutoff == 0 {
 		return more, err
 	}

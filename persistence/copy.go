@@ -44,6 +44,14 @@ func (c *copyRows) bytea(b []byte) *copyRows {
 	return c
 }
 
+func (c *copyRows) byteaOrNull(b []byte) *copyRows {
+	if b == nil {
+		c.data = append(c.data, 0xff, 0xff, 0xff, 0xff)
+		return c
+	}
+	return c.bytea(b)
+}
+
 func (c *copyRows) uuid(key visit.SpaceKey) *copyRows { return c.bytea(key[:]) }
 
 // copy sends what is queued, then the rows, into a table given with its columns.

@@ -14,7 +14,8 @@ type Delta struct {
 	IdempotencyKeys  []visit.Idempotency
 	Arrivals         []Arrival // one for each visitor
 
-	index map[visit.VisitorKey]int32 // into Arrivals, once they are too many to scan
+	imported bool                       // it comes from an import, a restore or an undo
+	index    map[visit.VisitorKey]int32 // into Arrivals, once they are too many to scan
 }
 
 // Arrival is one visitor's new visits to one space. A Duplicate adds nothing to Count, but an entry has at least one visit.
@@ -24,6 +25,8 @@ type Arrival struct {
 	RetentionCutoff visit.Time
 	// lapsed holds their backdated visits that RetentionCutoff has since passed. Those only count if a stored entry outlived it.
 	lapsed *visit.Entry
+	// history is what the entry keeps for undoing imports, if anything.
+	history []byte
 }
 
 // Onto returns the visitor's entry after the arrival. old is the zero Entry when there was none.

@@ -1,28 +1,33 @@
 package persistence
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"footprints/internal/visit"
 )
 
-// ImportRow is one row of a file of visits.
+// ImportRow is one row of an import. The fields that its kind lacks are zero.
 type ImportRow struct {
 	SpaceKey    visit.SpaceKey
 	Space       string
-	visit.Entry // with no Key, Visitor or Name when anonymous
+	visit.Entry // with no Key, Visitor, Name or Source when anonymous
 	Receipt     ReceiptID
-	// Running is the visits that the file has under this Receipt, up to and including this row's.
+	// Running is the visits that the import has under this Receipt, up to and including this row's.
 	Running int64
+
+	Data  string // of a profile
+	State *visit.State
 
 	known receipt
 }
 
 func (r *ImportRow) scope() Scope { return Scope{Space: r.SpaceKey, Visitor: r.Key} }
 
-// ImportBatch is rows in the order of SpaceKey, Receipt, At, and then of the file.
+// ImportBatch is the rows of one transaction, in the order of SpaceKey, Receipt, At, and then of their source.
 type ImportBatch struct {
+	Import   *Import
 	Rows     []ImportRow
 	MarkSeen bool
 	Now      visit.Time // a row dated a little later is taken as now
@@ -30,14 +35,14 @@ type ImportBatch struct {
 
 // ImportCounts says what became of rows.
 type ImportCounts struct {
-	Imported, Repeated, Blocked, Erased int64 // rows
-	Visits, Anonymous                   int64 // the visits that the imported rows added
+	Imported, Repeated, Blocked, Banned, Erased int64 // rows
+	Visits, Anonymous                           int64 // the visits that the imported rows added
 }
 
 // Add adds other to c.
 func (c *ImportCounts) Add(other ImportCounts) {
 	*c = ImportCounts{
-		c.Imported + other.Imported, c.Repeated + other.Repeated, c.Blocked + other.Blocked, c.Erased + other.Erased,
+		c.Imported + other.Imported, c.Repeated + other.Repeated, c.Blocked + other.Blocked, c.Banned + other.Banned, c.Erased + other.Erased,
 		c.Visits + other.Visits, c.Anonymous + other.Anonymous,
 	}
 }
@@ -47,97 +52,167 @@ type importedSpace struct {
 	rows []ImportRow
 }
 
-// Import writes the visits that have no receipt yet, and their receipts, in one transaction.
-func (s *Store) Import(ctx context.Context, b *ImportBatch) (ImportCounts, error) {
-	var (
-		spaces []importedSpace
-		counts ImportCounts
-	)
-	entries := make([]Scope, len(b.Rows))
+func (b *ImportBatch) bySpace() (spaces []importedSpace) {
 	for i, start := 0, 0; i < len(b.Rows); i++ {
-		entries[i] = b.Rows[i].scope()
 		if key := b.Rows[i].SpaceKey; i+1 == len(b.Rows) || b.Rows[i+1].SpaceKey != key {
 			spaces, start = append(spaces, importedSpace{key, b.Rows[start : i+1]}), i+1
 		}
 	}
-	err := s.write(ctx, s.bulk, func(t *tx) error {
-		t.lock(partitionsOf(spaces, func(s importedSpace) visit.SpaceKey { return s.key }))
-		t.readReceipts(spaces)
-		barred, err := t.readBarriers(ctx, entries)
-		if err != nil {
+	return spaces
+}
+
+// beginBatch locks the batch's spaces, and reads what may keep its rows out.
+func (t *tx) beginBatch(ctx context.Context, b *ImportBatch, spaces []importedSpace) (*barriers, error) {
+	t.admitImport(b.Import)
+	t.lock(partitionsOf(spaces, func(s importedSpace) visit.SpaceKey { return s.key }))
+	entries := make([]Scope, len(b.Rows))
+	for i := range b.Rows {
+		entries[i] = b.Rows[i].scope()
+	}
+	return t.readBarriers(ctx, entries)
+}
+
+// ImportVisits writes the visits that have no receipt yet, and their receipts, in one transaction.
+// It also returns the latest of each space's rows that stand, new or repeated, with only its space and time.
+func (s *Store) ImportVisits(ctx context.Context, b *ImportBatch) (ImportCounts, []ImportRow, error) {
+	spaces := b.bySpace()
+	f := visitFold{ImportBatch: b}
+	err := s.write(ctx, s.bulk, func(t *tx) (err error) {
+		if f.barred, err = t.beginBatch(ctx, b, spaces); err != nil {
 			return err
 		}
-		var (
-			deltas   []*Delta
-			receipts copyRows
-		)
+		t.readReceipts(spaces, `packed <> ''`)
+		if err := t.readStatesOf(ctx, f.barred, len(b.Rows), func(i int) string { return b.Rows[i].Visitor }); err != nil {
+			return err
+		}
 		for _, space := range spaces {
-			d, issued := b.fold(space, barred, &counts)
-			if d.Total > 0 || d.SeenAt > 0 {
-				deltas = append(deltas, d)
-			}
-			receipts.receipts(space.key, issued)
+			f.addSpace(space)
 		}
-		if err := t.mergeOutside(ctx, deltas, &receipts); err != nil {
+		if len(f.repeatLayers) > 0 {
+			// An entry with no history owes these visits to an import that can no longer be undone.
+			t.queue(`UPDATE footprints.visitors SET history = layer || history FROM unnest($1::uuid[], $2::bigint[], $3::bytea[]) AS w (space, visitor, layer)
+				WHERE visitor_key = visitor AND space_key = space AND history IS NOT NULL`, f.repeats.spaces, f.repeats.visitors, f.repeatLayers)
+		}
+		if err := t.mergeOutside(ctx, f.deltas); err != nil {
 			return err
 		}
-		t.announceRewrite(Rewritten, partitionsOf(deltas, func(d *Delta) visit.SpaceKey { return d.Key }))
+		if err := t.copy(ctx, claimedReceiptColumns, &f.receipts); err != nil {
+			return err
+		}
+		t.announceRewrite(Rewritten, partitionsOf(f.deltas, func(d *Delta) visit.SpaceKey { return d.Key }))
 		return nil
 	})
 	if err != nil {
-		return ImportCounts{}, err
+		return ImportCounts{}, nil, err
 	}
-	return counts, nil
+	return f.counts, f.latest, nil
 }
 
 // mergeOutside writes what did not come through a journal.
-func (t *tx) mergeOutside(ctx context.Context, deltas []*Delta, receipts *copyRows) error {
-	// At steady time zero no allowance has returned yet, so the limiter's tally stays as it is.
-	if err := t.merge(ctx, deltas, 0); err != nil {
-		return err
-	}
-	return t.copy(ctx, receiptColumns, receipts)
+func (t *tx) mergeOutside(ctx context.Context, deltas []*Delta) error {
+	// At cluster time zero no quota has returned yet, so the limiter's tally stays as it is.
+	return t.merge(ctx, deltas, 0)
 }
 
-// fold returns what a space's rows add, and the receipts for it.
-func (b *ImportBatch) fold(space importedSpace, barred *barriers, counts *ImportCounts) (d *Delta, issued []receipt) {
-	d = &Delta{Key: space.key, Space: space.rows[0].Space}
-	var current receipt
+// visitFold turns a batch of visits into what must be written.
+type visitFold struct {
+	*ImportBatch
+	barred *barriers
+
+	counts   ImportCounts
+	latest   []ImportRow
+	deltas   []*Delta
+	receipts copyRows
+	// repeats are the entries for which the batch has only rows that were imported before.
+	repeats      scopeColumns
+	repeatLayers [][]byte
+
+	// These are reused from space to space.
+	claims []claim
+	named  []namedClaim
+}
+
+// namedClaim is a row that has a visitor, and the index of its claim.
+type namedClaim struct {
+	row   *ImportRow
+	claim int
+}
+
+func (f *visitFold) addSpace(space importedSpace) {
+	d := &Delta{Key: space.key, Space: space.rows[0].Space, imported: true}
+	f.claims, f.named = f.claims[:0], f.named[:0]
+	var (
+		current receipt
+		latest  visit.Time
+	)
 	for i := range space.rows {
 		row := &space.rows[i]
 		if i == 0 || row.Receipt != current.id {
 			current, current.id = row.known, row.Receipt
 		}
-		switch {
-		case barred.blocks[row.scope()]:
-			counts.Blocked++
-			continue
-		case row.At <= barred.cutoffs.Covering(row.scope()).Until:
-			counts.Erased++
+		if f.isBarred(row) {
 			continue
 		}
-		entry := row.Entry
-		entry.At, entry.Count = min(row.At, b.Now), current.admit(row)
-		if b.MarkSeen {
-			d.SeenAt = max(d.SeenAt, entry.At.EndOfMilli())
+		c := claim{at: row.At, ahead: max(row.At-f.Now, 0), count: row.Count, running: row.Running, anonymous: row.Key == 0}
+		current, latest = c.judge(current), max(latest, row.At)
+		d.Count(c.storedAt(), c.granted, c.anonymous)
+		if c.granted > 0 {
+			f.counts.Imported++
+		} else {
+			f.counts.Repeated++
 		}
-		if entry.Count == 0 {
-			counts.Repeated++
-			continue
+		if !c.anonymous {
+			f.named = append(f.named, namedClaim{row, len(f.claims)})
 		}
-		counts.Imported++
-		d.Count(entry.At, entry.Count, entry.Key == 0)
-		if entry.Key != 0 {
-			d.Arrive(&Arrival{Entry: entry})
-		}
-		if last := len(issued) - 1; last >= 0 && issued[last].id == current.id {
-			issued = issued[:last]
-		}
-		issued = append(issued, current)
+		f.claims = append(f.claims, c)
 	}
-	counts.Visits += d.Total
-	counts.Anonymous += d.Anonymous
-	return d, issued
+	f.addEntries(d)
+	f.receipts.claims(space.key, f.Import.number, f.claims)
+	f.counts.Visits, f.counts.Anonymous = f.counts.Visits+d.Total, f.counts.Anonymous+d.Anonymous
+	if d.Total > 0 {
+		f.deltas = append(f.deltas, d)
+	}
+	if latest > 0 {
+		f.latest = append(f.latest, ImportRow{SpaceKey: d.Key, Space: d.Space, Entry: visit.Entry{Position: visit.Position{At: latest}}})
+	}
+}
+
+// isBarred also counts the row that is.
+func (f *visitFold) isBarred(row *ImportRow) bool {
+	switch {
+	case f.barred.stateOf(row.Visitor) == visit.Banned:
+		f.counts.Banned++
+	case f.barred.blocks[row.scope()]:
+		f.counts.Blocked++
+	case row.At <= f.barred.tombstones.Covering(row.scope()).Until:
+		f.counts.Erased++
+	default:
+		return false
+	}
+	return true
+}
+
+// addEntries gives each visitor one arrival, with their rows as its layer of history.
+func (f *visitFold) addEntries(d *Delta) {
+	slices.SortFunc(f.named, func(a, b namedClaim) int { return cmp.Or(cmp.Compare(a.row.Key, b.row.Key), a.claim-b.claim) })
+	d.Arrivals = make([]Arrival, 0, len(f.named))
+	h := history{{importNumber: f.Import.number}}
+	own := &h[0]
+	for i, n := range f.named {
+		own.rows = append(own.rows, claimedRow{f.claims[n.claim], n.row.Name, n.row.Source})
+		if i+1 < len(f.named) && f.named[i+1].row.Key == n.row.Key {
+			continue
+		}
+		e := h.rebuild(&visit.Entry{Position: n.row.Position, Visitor: n.row.Visitor, Hidden: f.barred.stateOf(n.row.Visitor) != visit.Visible})
+		packed := own.appendTo(make([]byte, 0, 16+len(n.row.Name)+len(n.row.Source)))
+		if e.At != 0 {
+			d.Arrivals = append(d.Arrivals, Arrival{Entry: e, history: packed})
+		} else {
+			f.repeats.add(n.row.scope(), "")
+			f.repeatLayers = append(f.repeatLayers, packed)
+		}
+		own.rows = own.rows[:0]
+	}
 }
 
 func partitionsOf[T any](items []T, key func(T) visit.SpaceKey) []visit.Partition {
@@ -147,68 +222,4 @@ func partitionsOf[T any](items []T, key func(T) visit.SpaceKey) []visit.Partitio
 	}
 	slices.Sort(partitions)
 	return slices.Compact(partitions)
-}
-
-// barriers are what keeps visits out of lists.
-type barriers struct {
-	cutoffs Tombstones
-	blocks  map[Scope]bool
-}
-
-// readBarriers finds those that apply to the entries. Most spaces have no cut-off at all, and so no
-// block either, since each block leaves one. Asking that first saves four look-ups an entry.
-func (t *tx) readBarriers(ctx context.Context, entries []Scope) (*barriers, error) {
-	keys := [][16]byte{{}}
-	for _, entry := range entries {
-		if entry.Space != keys[len(keys)-1] {
-			keys = append(keys, entry.Space)
-		}
-	}
-	var key visit.SpaceKey
-	hasCutoffs := map[visit.SpaceKey]bool{}
-	t.each([]any{(*[16]byte)(&key)}, func() error { hasCutoffs[key] = true; return nil },
-		`SELECT key FROM unnest($1::uuid[]) AS key, LATERAL (SELECT FROM footprints.cutoffs WHERE space_key = key LIMIT 1) AS found`, keys)
-	barred := &barriers{blocks: map[Scope]bool{}}
-	if err := t.send(ctx); err != nil || len(hasCutoffs) == 0 {
-		return barred, err
-	}
-	var (
-		doubtful []Scope
-		spaces   [][16]byte
-		visitors []int64
-		block    Scope
-	)
-	for _, entry := range entries {
-		if hasCutoffs[entry.Space] {
-			spaces, visitors = append(spaces, entry.Space), append(visitors, int64(entry.Visitor))
-		}
-		if hasCutoffs[entry.Space] || hasCutoffs[visit.SpaceKey{}] {
-			doubtful = append(doubtful, entry)
-		}
-	}
-	barred.cutoffs = t.readTombstonesCovering(doubtful)
-	t.each([]any{(*[16]byte)(&block.Space), &block.Visitor}, func() error { barred.blocks[block] = true; return nil },
-		`SELECT space_key, visitor_key FROM unnest($1::uuid[], $2::bigint[]) AS wanted (space_key, visitor_key)
-		JOIN footprints.blocks USING (space_key, visitor_key)`, spaces, visitors)
-	return barred, t.send(ctx)
-}
-
-// BlockedAmong returns the entries that are blocked. Postgres is told only their spaces, so the visitors may be anonymous.
-func (s *Store) BlockedAmong(ctx context.Context, entries []Scope) (map[Scope]bool, error) {
-	blocked := make(map[Scope]bool, len(entries))
-	spaces := make([][16]byte, len(entries))
-	for i, entry := range entries {
-		blocked[entry], spaces[i] = false, entry.Space
-	}
-	err := read(ctx, s.reads, func(t *tx) error {
-		var block Scope
-		t.each([]any{(*[16]byte)(&block.Space), &block.Visitor}, func() error {
-			if _, wanted := blocked[block]; wanted {
-				blocked[block] = true
-			}
-			return nil
-		}, `SELECT space_key, visitor_key FROM footprints.blocks WHERE space_key = ANY($1) AND blocked_at > 0`, spaces)
-		return nil
-	})
-	return blocked, err
 }

@@ -10,7 +10,7 @@ import (
 	"footprints/internal/visit"
 )
 
-// receiptsPerRow keeps a row of footprints.receipts below the size at which Postgres would try to compress it.
+// receiptsPerRow keeps a row of footprints.receipts, with its claims, below the size at which Postgres would try to compress it.
 const receiptsPerRow = 96
 
 // ReceiptID names the imported rows that state the same fact: a time, then a hash of the space,
@@ -40,17 +40,6 @@ type receipt struct {
 	id     ReceiptID
 	visits int64
 	latest visit.Time // of a running total
-}
-
-// admit returns how many of the row's visits are new, and counts them.
-func (r *receipt) admit(row *ImportRow) (fresh int64) {
-	fresh = min(max(row.Running-r.visits, 0), row.Count)
-	if r.id.isTotal() && row.At > r.latest {
-		// Whatever became of the old counter, there was a visit at the new time.
-		fresh, r.latest = max(fresh, 1), row.At
-	}
-	r.visits = max(r.visits+fresh, row.Running)
-	return fresh
 }
 
 // packReceipts encodes sorted receipts: the distance from the time before, the hash, the visits,
@@ -110,9 +99,18 @@ func (c *copyRows) receipts(space visit.SpaceKey, sorted []receipt) {
 	}
 }
 
-// readReceipts fills in, at the next send, the receipt of the first row of each id. Stored receipts
-// are looked at as they stream past, so that a space with millions of them costs no memory.
-func (t *tx) readReceipts(spaces []importedSpace) {
+const claimedReceiptColumns = "footprints.receipts (space_key, last_id, first_id, packed, import, claims)"
+
+func (c *copyRows) claims(space visit.SpaceKey, importNumber int64, sorted []claim) {
+	for part := range slices.Chunk(sorted, receiptsPerRow) {
+		claims, receipts := packClaims(part)
+		c.row(6).uuid(space).bytea(part[len(part)-1].before.id[:]).bytea(part[0].before.id[:]).bytea(receipts).bigint(importNumber).bytea(claims)
+	}
+}
+
+// readReceipts fills in, at the next send, the receipt of the first row of each id. The stored rows that meet
+// the condition are looked at as they stream past, so that a space with millions of them costs no memory.
+func (t *tx) readReceipts(spaces []importedSpace, condition string) {
 	keys, firsts, lasts := make([][16]byte, len(spaces)), make([][16]byte, len(spaces)), make([][16]byte, len(spaces))
 	for i, s := range spaces {
 		keys[i], firsts[i], lasts[i] = s.key, s.rows[0].Receipt, s.rows[len(s.rows)-1].Receipt
@@ -135,6 +133,6 @@ func (t *tx) readReceipts(spaces []importedSpace) {
 	}, `SELECT wanted.n, stored.packed
 		FROM unnest($1::uuid[], $2::uuid[], $3::uuid[]) WITH ORDINALITY AS wanted (key, first_id, last_id, n), LATERAL (
 			SELECT packed FROM footprints.receipts
-			WHERE space_key = wanted.key AND last_id >= wanted.first_id AND first_id <= wanted.last_id OFFSET 0) AS stored`,
+			WHERE space_key = wanted.key AND last_id >= wanted.first_id AND first_id <= wanted.last_id AND `+condition+` OFFSET 0) AS stored`,
 		keys, firsts, lasts)
 }

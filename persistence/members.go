@@ -93,36 +93,45 @@ type Committed struct {
 // ChangeMembers commits changes, in order. It takes one round trip and locks no partition:
 // it leaves the members' entries to sweeps. After an error nothing has changed, unless the error is ErrInDoubt.
 func (s *Store) ChangeMembers(ctx context.Context, changes []MemberChange) (done Committed, err error) {
-	c := columnsOf(changes)
 	err = s.write(ctx, s.removals, func(t *tx) error {
-		t.scan([]any{&done.Version}, reserveVersions, len(c.keys))
-		t.scan([]any{&done.Sweeps}, `WITH `+wantedMembersSQL+`, tombstones AS (
-				INSERT INTO footprints.cutoffs AS c (space_key, visitor_key, version, until)
-				SELECT $9::uuid, visitor, max(version), max(erase) FROM wanted WHERE erase > 0 GROUP BY visitor
-				ON CONFLICT (space_key, visitor_key) DO UPDATE SET version = excluded.version, until = greatest(c.until, excluded.until)
-			), stored AS (
-				INSERT INTO footprints.members (key, version, state_version, state, id, name, data)
-				SELECT key, version, CASE WHEN new_state = old_state THEN coalesce(state_version, 0) ELSE version END, new_state,
-					CASE WHEN new_name || new_data <> '' THEN new_id ELSE '' END, new_name, new_data
-				FROM wanted WHERE new_state <> 0 OR new_name || new_data <> ''
-				ON CONFLICT (key) DO UPDATE SET (version, state_version, state, id, name, data) =
-					(excluded.version, excluded.state_version, excluded.state, excluded.id, excluded.name, excluded.data)
-			), emptied AS (
-				DELETE FROM footprints.members WHERE key = ANY (ARRAY(SELECT key FROM wanted WHERE new_state = 0 AND new_name || new_data = ''))
-			), listed AS (
-				INSERT INTO footprints.changes (version, kind, space_key, visitor_key, member_key, until)
-				SELECT version, $8, $9, visitor, key, erase FROM wanted
-			), begun AS (
-				INSERT INTO footprints.sweeps (version, member_key, visitor_key, erase, was_hidden, hidden, previous_tombstone, remaining)
-				SELECT version, key, visitor, erase > 0, old_state <> 0, new_state <> 0,
-					coalesce((SELECT version FROM footprints.cutoffs WHERE space_key = $9 AND visitor_key = visitor), 0), $10
-				FROM wanted WHERE erase > 0 OR (old_state <> 0) <> (new_state <> 0) RETURNING version)
-			SELECT ARRAY(TABLE begun) || ARRAY(
-				SELECT earlier.version FROM wanted, LATERAL (SELECT version FROM footprints.sweeps WHERE member_key = key OFFSET 0) AS earlier)`,
-			c.keys, c.visitors, c.erase, c.ids, c.names, c.data, c.states, MemberChanged, [16]byte{}, visit.PackPartitions(visit.AllPartitions()))
+		t.queueMemberChanges(changes, &done)
+		t.queueSupersedeProfiles(changes)
 		return nil
 	})
 	return done, err
+}
+
+// queueMemberChanges fills in done at the next send.
+func (t *tx) queueMemberChanges(changes []MemberChange, done *Committed) {
+	if len(changes) == 0 {
+		return
+	}
+	c := columnsOf(changes)
+	t.scan([]any{&done.Version}, reserveVersions, len(c.keys))
+	t.scan([]any{&done.Sweeps}, `WITH `+wantedMembersSQL+`, tombstones AS (
+			INSERT INTO footprints.cutoffs AS c (space_key, visitor_key, version, until)
+			SELECT $9::uuid, visitor, max(version), max(erase) FROM wanted WHERE erase > 0 GROUP BY visitor
+			ON CONFLICT (space_key, visitor_key) DO UPDATE SET version = excluded.version, until = greatest(c.until, excluded.until)
+		), stored AS (
+			INSERT INTO footprints.members (key, version, state_version, state, id, name, data)
+			SELECT key, version, CASE WHEN new_state = old_state THEN coalesce(state_version, 0) ELSE version END, new_state,
+				CASE WHEN new_name || new_data <> '' THEN new_id ELSE '' END, new_name, new_data
+			FROM wanted WHERE new_state <> 0 OR new_name || new_data <> ''
+			ON CONFLICT (key) DO UPDATE SET (version, state_version, state, id, name, data) =
+				(excluded.version, excluded.state_version, excluded.state, excluded.id, excluded.name, excluded.data)
+		), emptied AS (
+			DELETE FROM footprints.members WHERE key = ANY (ARRAY(SELECT key FROM wanted WHERE new_state = 0 AND new_name || new_data = ''))
+		), listed AS (
+			INSERT INTO footprints.changes (version, kind, space_key, visitor_key, member_key, until)
+			SELECT version, $8, $9, visitor, key, erase FROM wanted
+		), begun AS (
+			INSERT INTO footprints.sweeps (version, member_key, visitor_key, erase, was_hidden, hidden, previous_tombstone, remaining)
+			SELECT version, key, visitor, erase > 0, old_state <> 0, new_state <> 0,
+				coalesce((SELECT version FROM footprints.cutoffs WHERE space_key = $9 AND visitor_key = visitor), 0), $10
+			FROM wanted WHERE erase > 0 OR (old_state <> 0) <> (new_state <> 0) RETURNING version)
+		SELECT ARRAY(TABLE begun) || ARRAY(
+			SELECT earlier.version FROM wanted, LATERAL (SELECT version FROM footprints.sweeps WHERE member_key = key OFFSET 0) AS earlier)`,
+		c.keys, c.visitors, c.erase, c.ids, c.names, c.data, c.states, MemberChanged, [16]byte{}, visit.PackPartitions(visit.AllPartitions()))
 }
 
 const personSQL = `key, id, name, data, state`

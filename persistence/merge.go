@@ -15,6 +15,7 @@ import (
 // It reads the rows, merges here, and writes them back. The lock makes that safe, and COPY into
 // two indexes costs Postgres much less than an upsert does.
 func (t *tx) merge(ctx context.Context, deltas []*Delta, clusterTime time.Duration) error {
+	t.queueOwnMarks(deltas)
 	spaces, err := t.readSpaces(ctx, deltas)
 	if err != nil {
 		return err
@@ -62,12 +63,16 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	}
 
 	var (
-		n   int64
-		row entryRow
+		n       int64
+		row     entryRow
+		history []byte
 	)
-	t.each(append(row.columns(), &n), func() error {
+	t.each(append(row.columns(), &history, &n), func() error {
 		p, old := probes[n-1], row.entry()
 		arrival := &deltas[p.space].Arrivals[p.arrival]
+		if err := arrival.extendHistory(&old, history); err != nil {
+			return err
+		}
 		arrival.Entry = arrival.Onto(&old)
 		if !old.Hidden {
 			spaces[p.space].visitors--
@@ -76,7 +81,7 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	}, `DELETE FROM footprints.visitors v
 		USING unnest($1::uuid[], $2::bigint[]) WITH ORDINALITY AS came (space, visitor, n)
 		WHERE v.visitor_key = came.visitor AND v.space_key = came.space
-		RETURNING `+entrySQL+`, came.n`, spaceKeys, visitorKeys)
+		RETURNING `+entrySQL+`, history, came.n`, spaceKeys, visitorKeys)
 	return t.send(ctx)
 }
 
@@ -98,11 +103,11 @@ func (t *tx) writeEntries(ctx context.Context, deltas []*Delta, spaces []spaceRo
 		slices.SortFunc(ordered, func(a, b *Arrival) int { return b.Compare(a.Position) })
 		for _, a := range ordered {
 			spaces[i].addEntry(&a.Entry)
-			rows.row(10).uuid(d.Key).bigint(int64(a.At)).bigint(int64(a.Key)).bigint(max(a.Count, 1)).text(a.Visitor).text(a.Name).
-				text(a.Source).text(string(a.Quarters)).bigint(a.Mark).boolean(a.Hidden)
+			rows.row(11).uuid(d.Key).bigint(int64(a.At)).bigint(int64(a.Key)).bigint(max(a.Count, 1)).text(a.Visitor).text(a.Name).
+				text(a.Source).text(string(a.Quarters)).bigint(a.Mark).boolean(a.Hidden).byteaOrNull(a.history)
 		}
 	}
-	return t.copy(ctx, "footprints.visitors (space_key, "+entrySQL+")", &rows)
+	return t.copy(ctx, "footprints.visitors (space_key, "+entrySQL+", history)", &rows)
 }
 
 // entrySQL selects an entryRow.

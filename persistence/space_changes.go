@@ -97,6 +97,7 @@ func (t *tx) queueAlike(changes []SpaceChange) int {
 		t.queueEraseSpaces(spaces)
 	default:
 		t.queue(`WITH gone AS (DELETE FROM footprints.visitors`+matching+` RETURNING space_key, hidden)`+uncountRowsSQL, spaces, visitors, ids)
+		t.queueSupersedeBlocks(first.Kind, spaces, visitors)
 	}
 	if first.Kind == Blocked {
 		for _, c := range changes[:len(spaces)] {
@@ -116,6 +117,8 @@ func (t *tx) queueEraseSpaces(spaces [][16]byte) {
 	t.queue(`DELETE FROM footprints.blocks WHERE space_key = ANY($1) AND blocked_at > 0`, spaces)
 	t.queue(`DELETE FROM footprints.counts WHERE space_key = ANY($1)`, spaces)
 	t.queue(`DELETE FROM footprints.receipts WHERE space_key = ANY($1)`, spaces)
+	t.queue(`DELETE FROM footprints.import_marks WHERE space_key = ANY($1)`, spaces)
+	t.queue(`DELETE FROM footprints.import_blocks WHERE space_key = ANY($1)`, spaces)
 	t.queue(`UPDATE footprints.spaces SET (id, minutes, has_blocks) = ('', '', false),
 		(total, anonymous, visitors, seen_at, marks, late_mark, oldest_at, newest_at, counted_until) = (0, 0, 0, 0, 0, 0, 0, 0, 0)
 		WHERE key = ANY($1)`, spaces)

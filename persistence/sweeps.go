@@ -180,6 +180,7 @@ func (t *tx) sweepRows(ctx context.Context, sweeps []*sweep) error {
 			FROM (SELECT space_key, sum((NOT erase AND NOT hide)::integer - (NOT hidden)::integer) AS gained FROM found GROUP BY space_key) AS counted
 			WHERE key = counted.space_key AND gained <> 0)
 		SELECT n, space_key FROM found`, members, visitors, firsts, lasts, partitions, erase, hidden)
+	t.queueEraseBlockedEntries(visitors, partitions, erase)
 	return t.send(ctx)
 }
 

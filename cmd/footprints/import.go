@@ -48,14 +48,18 @@ type importCommand struct {
 	DryRun   bool   `env:"-" help:"Check the rows and show the first ones, without opening Footprints' own database."`
 	MarkSeen bool   `env:"-" help:"Move each space's seen mark up to its latest row, so that history does not show as unread."`
 	Rejects  string `env:"-" placeholder:"FILE" help:"Write the bad rows to this CSV file, to mend and import again."`
+	List     bool   `env:"-" help:"List the imports of the last 7 days."`
+	Undo     string `env:"-" placeholder:"ID" help:"Take back an import of the last 7 days."`
 	databaseFlags
 }
 
 // Validate refuses flags that would have no effect, since whoever gave them expects one.
 func (c *importCommand) Validate() error {
 	switch isURL := remote.IsURL(c.Source); {
-	case c.Source == "":
-		return errors.New("name a file or a database to import")
+	case c.Source == "" && !c.List && c.Undo == "":
+		return errors.New("name a file or a database to import, or give --list or --undo ID")
+	case (c.List || c.Undo != "") && (c.Source != "" || c.DryRun), c.List && c.Undo != "":
+		return errors.New("--list and --undo each stand alone, with no source and no --dry-run")
 	case !isURL && c.Query+c.Table+c.Keys != "":
 		return errors.New("--query, --table and --keys need the URL of a database, as in mysql://USER@HOST/DATABASE")
 	case isURL && c.Encoding != "utf-8":
@@ -76,7 +80,12 @@ type importInput struct {
 }
 
 func (c *importCommand) Run(ctx context.Context, logger *slog.Logger) error {
-	if remote.IsURL(c.Source) {
+	switch {
+	case c.List:
+		return c.withImports(ctx, logger, listImports)
+	case c.Undo != "":
+		return c.withImports(ctx, logger, c.undo)
+	case remote.IsURL(c.Source):
 		return c.fromDatabase(ctx, logger)
 	}
 	return c.fromFile(ctx, logger)
@@ -165,23 +174,25 @@ func (c *importCommand) check(ctx context.Context, input *importInput) error {
 }
 
 func (c *importCommand) load(ctx context.Context, store *persistence.Store, input *importInput) error {
-	if c.Kind != importer.Visits {
-		return errors.New("only visits can be written yet")
-	}
-	loader := importer.NewLoader(store)
+	loader := importer.NewLoader(store, importer.Plan{Kind: c.Kind, Source: input.label, Distinct: c.Keys != "", MarkSeen: c.MarkSeen})
 	defer loader.Close()
-	loader.Distinct = c.Keys != ""
 	reading, err := c.read(ctx, input, func(row *importer.Row) error { return loader.Add(ctx, row) })
 	if err != nil {
 		return err
 	}
+	now := visit.TimeOf(time.Now())
+	record, err := loader.Begin(ctx, now)
+	if err != nil {
+		return refused(ctx, err)
+	}
+	fmt.Println("import id:", record.ID)
 	writing := newProgress("Writing", reading.Good, false)
-	counts, err := loader.Write(ctx, c.MarkSeen, visit.TimeOf(time.Now()), writing.add)
+	counts, err := loader.Write(ctx, record, now, writing.add)
 	writing.close()
 	if err != nil {
 		return unfinished(ctx, err)
 	}
-	printImport(&reading, counts)
+	printImport(c.Kind, &reading, counts)
 	return c.verdict(&reading)
 }
 

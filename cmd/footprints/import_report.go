@@ -84,11 +84,17 @@ func printReading(reading *importer.Reading, tallies ...tally) {
 	}
 }
 
-func printImport(reading *importer.Reading, counts persistence.ImportCounts) {
+func printImport(kind importer.Kind, reading *importer.Reading, counts persistence.ImportCounts) {
+	imported, repeated := "imported", "skipped: already so"
+	if kind == importer.Visits {
+		imported = fmt.Sprintf("imported, as %s (%s anonymous)", plural(counts.Visits, "visit"), humanize.Comma(counts.Anonymous))
+		repeated = "skipped: imported before"
+	}
 	printReading(reading,
-		tally{counts.Imported, fmt.Sprintf("imported, as %s (%s anonymous)", plural(counts.Visits, "visit"), humanize.Comma(counts.Anonymous))},
-		tally{counts.Repeated, "skipped: imported before"},
+		tally{counts.Imported, imported},
+		tally{counts.Repeated, repeated},
 		tally{counts.Blocked, "skipped: blocked"},
+		tally{counts.Banned, "skipped: banned"},
 		tally{counts.Erased, "skipped: removed or erased"},
 	)
 }
@@ -106,7 +112,7 @@ func printRows(kind importer.Kind, rows []importer.Row) {
 func describe(c archive.Contents) string {
 	return english.WordSeries([]string{
 		plural(c[persistence.SpaceItem], "space"), plural(c[persistence.VisitorItem], "list entry"),
-		plural(c[persistence.BlockItem], "block"), plural(c[persistence.TombstoneItem], "tombstone"),
+		plural(c[persistence.BlockItem], "block"), plural(c[persistence.MemberItem], "member"), plural(c[persistence.TombstoneItem], "tombstone"),
 	}, "and")
 }
 

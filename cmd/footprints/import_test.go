@@ -188,4 +188,11 @@ func TestImportAndRestoreFinishAfterAKill(t *testing.T) {
 			t.Errorf("after a kill, %.40q gave other data than in one run", input)
 		}
 	}
+	// Both runs are one import, so one undo takes back all of it.
+	list, _ := runImport(t, killed, "", "--list")
+	_, only, _ := strings.Cut(list, "\n")
+	runImport(t, killed, "", "--undo", strings.Fields(only)[0])
+	if left := lastingLines(mustExport(t, killed)); len(left) > 0 {
+		t.Errorf("the undo of\n%sleft %d lines", list, len(left))
+	}
 }

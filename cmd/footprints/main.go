@@ -25,7 +25,7 @@ type commandLine struct {
 
 	Serve   serveCommand   `cmd:"" help:"Run the service."`
 	Migrate migrateCommand `cmd:"" help:"Apply, list or undo the SQL migrations."`
-	Import  importCommand  `cmd:"" help:"Bring in visits from CSV, TSV or JSON Lines, or restore an export."`
+	Import  importCommand  `cmd:"" help:"Bring in rows from a database or a file, undo an import, or restore an export."`
 	Export  exportCommand  `cmd:"" help:"Write all data as JSON Lines, for import to restore."`
 	Drain   drainCommand   `cmd:"" help:"Flush the journal of a node that will not return, and retire it."`
 	Version versionCommand `cmd:"" help:"Print the version."`

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// Format 2 only adds to format 1, so one reader takes both.
+	formatVersion = 2
 	versionKey    = `"footprints_export"`
 	endKind       = "end"
 
@@ -42,20 +43,29 @@ type line struct {
 	Space      string               `json:"space_id,omitzero"`
 	Visitor    string               `json:"visitor_id,omitzero"`
 	Name       string               `json:"visitor_name,omitzero"`
+	Source     string               `json:"source,omitzero"`
+	Data       string               `json:"data,omitzero"`
+	State      string               `json:"state,omitzero"`
+	MemberKey  string               `json:"member_key,omitzero"`
 	SpaceKey   string               `json:"space_key,omitzero"`
 	VisitorKey string               `json:"visitor_key,omitzero"`
 	At         int64                `json:"micros,omitzero"`
 	Count      int64                `json:"visits,omitzero"`
 	Anonymous  int64                `json:"anonymous_visits,omitzero"`
 	Minutes    [][2]int64           `json:"minutes,omitzero"`
+	Quarters   []byte               `json:"quarters,omitzero"`
+	Late       bool                 `json:"late,omitzero"`
 	Receipts   []byte               `json:"receipts,omitzero"`
 	Items      int64                `json:"items,omitzero"`
 }
 
 func lineOf(item *persistence.Item) line {
 	l := line{
-		Kind: item.Kind, Space: item.Space, Visitor: item.Visitor, Name: item.Name,
-		At: int64(item.At), Count: item.Count, Anonymous: item.Anonymous, Receipts: item.Receipts,
+		Kind: item.Kind, Space: item.Space, Visitor: item.Visitor, Name: item.Name, Source: item.Source, Data: item.Data,
+		At: int64(item.At), Count: item.Count, Anonymous: item.Anonymous, Receipts: item.Receipts, Quarters: item.Quarters, Late: item.Late,
+	}
+	if item.Kind == persistence.MemberItem {
+		l.MemberKey, l.State = hex.EncodeToString(item.Member[:]), item.State.String()
 	}
 	if item.Kind == persistence.TombstoneItem {
 		l.SpaceKey = hex.EncodeToString(item.Scope.Space[:])
@@ -80,8 +90,8 @@ func parseLine(text []byte) (l line, err error) {
 // item refuses whatever the tables could not hold.
 func (l *line) item() (persistence.Item, error) {
 	item := persistence.Item{
-		Kind: l.Kind, Space: l.Space, Visitor: l.Visitor, Name: l.Name,
-		At: visit.Time(l.At), Count: l.Count, Anonymous: l.Anonymous, Receipts: l.Receipts,
+		Kind: l.Kind, Space: l.Space, Visitor: l.Visitor, Name: l.Name, Source: l.Source,
+		At: visit.Time(l.At), Count: l.Count, Anonymous: l.Anonymous, Receipts: l.Receipts, Quarters: l.Quarters, Late: l.Late,
 	}
 	err := cmp.Or(within(l.At, 0, maxTime), within(l.Count, 0, maxCount), within(l.Anonymous, 0, l.Count))
 	for _, m := range l.Minutes {
@@ -94,10 +104,12 @@ func (l *line) item() (persistence.Item, error) {
 		if notHex != nil || len(keys) != 24 || [24]byte(keys) == [24]byte{} {
 			return item, errors.New("space_key and visitor_key must be 32 and 16 hex digits, not all zero")
 		}
-		item.Scope = persistence.Scope{Space: visit.SpaceKey(keys), Visitor: visit.VisitorKey(binary.BigEndian.Uint64(keys[16:]))}
+		item.Space, item.Scope = "", persistence.Scope{Space: visit.SpaceKey(keys), Visitor: visit.VisitorKey(binary.BigEndian.Uint64(keys[16:]))}
 		return item, cmp.Or(err, within(l.At, 1, maxTime))
+	case persistence.MemberItem:
+		return l.member()
 	case persistence.VisitorItem:
-		err = cmp.Or(err, within(l.Count, 1, maxCount), visit.CheckName("visitor_name", l.Name))
+		err = cmp.Or(err, within(l.Count, 1, maxCount), visit.CheckName("visitor_name", l.Name), visit.CheckSource("source", l.Source), checkQuarters(&item))
 		fallthrough
 	case persistence.BlockItem:
 		err = cmp.Or(err, within(l.At, 1, maxTime), visit.CheckID("visitor_id", l.Visitor))
@@ -110,8 +122,37 @@ func (l *line) item() (persistence.Item, error) {
 	return item, cmp.Or(err, visit.CheckID("space_id", l.Space))
 }
 
-func within(value, least, most int64) error {
-	if value < least || value > most {
+func (l *line) member() (persistence.Item, error) {
+	item := persistence.Item{Kind: l.Kind, Visitor: l.Visitor, Name: l.Name, Data: l.Data}
+	key, err := hex.DecodeString(l.MemberKey)
+	if err != nil || len(key) != len(item.Member) {
+		return item, errors.New("member_key must be 32 hex digits")
+	}
+	item.Member = visit.MemberKey(key)
+	if item.State, err = visit.ParseState("state", l.State); err != nil || l.Visitor+l.Name+l.Data == "" {
+		return item, err
+	}
+	if visit.KeyOfMember(l.Visitor) != item.Member {
+		return item, errors.New("member_key is not that of visitor_id")
+	}
+	return item, cmp.Or(visit.CheckID("visitor_id", l.Visitor), visit.CheckName("visitor_name", l.Name), visit.CheckData("data", l.Data))
+}
+
+// checkQuarters requires the entry's quarter-hours to run backwards from its time.
+func checkQuarters(item *persistence.Item) error {
+	e := visit.Entry{Position: visit.Position{At: item.At}, Quarters: visit.Quarters(item.Quarters)}
+	previous := item.At.Quarter() + 1
+	for quarter := range e.AllQuarters() {
+		if err := within(quarter, 0, previous-1); err != nil {
+			return err
+		}
+		previous = quarter
+	}
+	return nil
+}
+
+func within(value, low, high int64) error {
+	if value < low || value > high {
 		return errOutOfRange
 	}
 	return nil

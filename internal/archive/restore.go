@@ -93,7 +93,7 @@ func (a *Archive) checkHeader(text string) error {
 	if h.Version > formatVersion {
 		return fmt.Errorf("the export has format %d, which this version of Footprints is too old to read: upgrade it", h.Version)
 	}
-	if err != nil || h.Version != formatVersion || h.ID == "" {
+	if err != nil || h.Version < 1 || h.ID == "" {
 		return errors.New("the export's header is damaged")
 	}
 	a.id = fmt.Sprintf("%.64q", h.ID)
@@ -136,6 +136,9 @@ func (a *Archive) Restore(ctx context.Context, store *persistence.Store, progres
 		for items := range batches {
 			erased, err := store.Restore(ctx, a.id, done, items)
 			if err != nil {
+				return err
+			}
+			if err := store.SweepAll(ctx); err != nil {
 				return err
 			}
 			done, r.Erased = done+int64(len(items)), r.Erased+erased

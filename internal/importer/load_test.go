@@ -2,6 +2,7 @@ package importer_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -24,9 +25,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newStore(t testing.TB) *persistence.Store {
+func newStore(t testing.TB) *persistence.Store { return openStore(t, pgtest.URL(t)) }
+
+func openStore(t testing.TB, database string) *persistence.Store {
 	t.Helper()
-	store, err := persistence.Open(t.Context(), pgtest.URL(t))
+	store, err := persistence.Open(t.Context(), database)
 	must(t, err)
 	t.Cleanup(store.Close)
 	_, err = store.MigrateUp(t.Context())
@@ -34,26 +37,34 @@ func newStore(t testing.TB) *persistence.Store {
 	return store
 }
 
+type loaded struct {
+	persistence.ImportCounts
+	id string
+}
+
 // load fails the test if anything goes wrong after the file has been accepted.
-func (f file) load(t *testing.T, store *persistence.Store) (counts persistence.ImportCounts, refusal error) {
+func (f file) load(t *testing.T, store *persistence.Store) (result loaded, refusal error) {
 	t.Helper()
 	lines, err := importer.NewLines(strings.NewReader(f.text), "utf-8")
 	must(t, err)
-	loader := importer.NewLoader(store)
+	loader := importer.NewLoader(store, importer.Plan{Kind: cmp.Or(f.Kind, importer.Visits), MarkSeen: f.markSeen, Distinct: f.distinct})
 	defer loader.Close()
-	reading, err := importer.Read(t.Context(), lines, &f.Format, now, importer.Sink{
+	at := cmp.Or(f.now, now)
+	reading, err := importer.Read(t.Context(), lines, &f.Format, at, importer.Sink{
 		Good: func(row *importer.Row) error { must(t, loader.Add(t.Context(), row)); return nil },
 		Bad:  func(*importer.Reject) error { return nil },
 	})
 	if err != nil {
-		return counts, err
+		return result, err
 	}
-	counts, err = loader.Write(t.Context(), false, now, func(int) {})
+	record, err := loader.Begin(t.Context(), at)
 	must(t, err)
-	if sum := counts.Imported + counts.Repeated + counts.Blocked + counts.Erased; sum != reading.Good {
+	counts, err := loader.Write(t.Context(), record, at, func(int) {})
+	must(t, err)
+	if sum := counts.Imported + counts.Repeated + counts.Blocked + counts.Banned + counts.Erased; sum != reading.Good {
 		t.Fatalf("%+v does not account for %d rows", counts, reading.Good)
 	}
-	return counts, nil
+	return loaded{counts, record.ID}, nil
 }
 
 // adds imports rows of "visitor,seconds[,count]" into the space s, and checks how many visits that added.
@@ -115,6 +126,14 @@ func TestEqualRowsAreCountedAcrossTransactions(t *testing.T) {
 	adds(t, store, importer.Format{}, 15_000, slices.Repeat([]string{"ann,1"}, 15_000)...)
 	adds(t, store, importer.Format{}, 10_000, slices.Repeat([]string{"ann,1"}, 25_000)...)
 	expectList(t, store, "=25000 ann=25000")
+}
+
+func TestAMemberThatAScanReturnsTwiceIsOneVisit(t *testing.T) {
+	t.Parallel()
+	store := newStore(t)
+	_, err := file{text: header + "s,ann,1700000000\ns,cy,1700000000\ns,ann,1700000000", distinct: true}.load(t, store)
+	must(t, err)
+	expectList(t, store, "=2 ann=1 cy=1")
 }
 
 // FuzzImport checks that whatever is accepted can be stored, counts once, and can be exported.

@@ -178,15 +178,17 @@ func (o *objects) wrongType(f field) error {
 	return fmt.Errorf("%s must be a string or a number", o.names[f])
 }
 
-func (o *objects) readField(key *objectKey, row *object) error {
-	text, kind, err := "", jsontext.Kind('"'), error(nil)
-	if key.fields[0] == dataField && o.decoder.PeekKind() == '{' {
-		var value jsontext.Value
-		value, err = o.decoder.ReadValue()
-		text = string(value)
-	} else {
-		text, kind, err = o.readScalar()
+// readValue is readScalar, but gives a profile's data as the text of its object.
+func (o *objects) readValue(f field) (text string, kind jsontext.Kind, err error) {
+	if f != dataField || o.decoder.PeekKind() != '{' {
+		return o.readScalar()
 	}
+	value, err := o.decoder.ReadValue()
+	return string(value), '"', err
+}
+
+func (o *objects) readField(key *objectKey, row *object) error {
+	text, kind, err := o.readValue(key.fields[0])
 	for _, f := range key.fields {
 		switch {
 		case row.present[f]:

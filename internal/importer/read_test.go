@@ -25,6 +25,10 @@ type file struct {
 	importer.Format
 	text, encoding string
 	input          importer.Input // in place of text
+
+	// These are for load.
+	markSeen, distinct bool
+	now                visit.Time
 }
 
 func columns(pairs string) importer.Format {
