@@ -97,7 +97,7 @@ func (s *Store) ReadBaseline(ctx context.Context, fn func(visit.MemberKey, visit
 }
 
 func (t *tx) readChanges(list *ChangeList, condition string, bound int64) {
-	t.scan([]any{&list.Version, &list.PrunedVersion, &list.PrunedUntil}, `SELECT version, pruned_version, pruned_until FROM footprints.meta`)
+	t.scan([]any{&list.Version, &list.PrunedVersion, &list.PrunedUntil}, `SELECT version, pruned_through, pruned_until FROM footprints.meta`)
 	var (
 		c                  Change
 		partitions, spaces []byte
@@ -127,7 +127,7 @@ func (s *Store) PruneChanges(ctx context.Context, keep int, minAge time.Duration
 		if err := t.send(ctx); err != nil || version == 0 {
 			return err
 		}
-		t.queue(`UPDATE footprints.meta SET pruned_version = greatest(pruned_version, $1), pruned_until = greatest(pruned_until, $2)`, version, until)
+		t.queue(`UPDATE footprints.meta SET pruned_through = greatest(pruned_through, $1), pruned_until = greatest(pruned_until, $2)`, version, until)
 		return nil
 	})
 }

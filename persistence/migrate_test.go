@@ -17,7 +17,7 @@ import (
 	"footprints/migrations"
 )
 
-// These are how a server built for migration 2 begins its writes.
+// Each write of a server built for migration 2 has a statement like one of these.
 const (
 	oldRenewal = `INSERT INTO footprints.nodes (journal, run, address, cluster_key, state, started_at, renewed_at, expires_at, steady, flushed)
 		VALUES ('old', 'run', '', '', 'serving', now(), now(), now() + interval '%s', 0, 0)
@@ -25,6 +25,7 @@ const (
 	oldPartitionLock = `SELECT FROM footprints.partitions WHERE number = 7 FOR UPDATE`
 	oldRetirement    = `UPDATE footprints.leases SET journal = NULL, run = NULL WHERE journal = 'old'`
 	oldKeyExpiry     = `SELECT steady FROM footprints.nodes`
+	oldPruning       = `UPDATE footprints.meta SET pruned_version = 1`
 )
 
 // databaseAtMigration2 is migrated as the servers of that time did it.
@@ -153,7 +154,7 @@ func TestAnUpgradeWaitsOutAFrozenOldServerAndFencesIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer thawed.Close(ctx)
-	for _, sql := range []string{fmt.Sprintf(oldRenewal, "1 hour"), oldPartitionLock, oldRetirement, oldKeyExpiry} {
+	for _, sql := range []string{fmt.Sprintf(oldRenewal, "1 hour"), oldPartitionLock, oldRetirement, oldKeyExpiry, oldPruning} {
 		if _, err := thawed.Exec(ctx, sql); err == nil || !strings.Contains(err.Error(), "does not exist") {
 			t.Errorf("%s: %v", sql, err)
 		}
