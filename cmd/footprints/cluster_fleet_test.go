@@ -16,11 +16,12 @@ const fleetSecret = "a secret for tests only"
 // unhurried keeps a busy machine from costing a lease or a request.
 var unhurried = []string{"--lease", "15s", "--request-timeout", "30s"}
 
-// fleet is a cluster of real processes behind a make-believe load balancer.
+// fleet is a cluster of real processes behind a simulated load balancer.
 type fleet struct {
-	t     *testing.T
-	flags []string
-	nodes []*fleetNode
+	t      testing.TB
+	flags  []string
+	secret string // the flag that gives it
+	nodes  []*fleetNode
 
 	mu       sync.Mutex
 	rotation []*fleetNode
@@ -35,9 +36,9 @@ type fleetNode struct {
 }
 
 // newFleet starts a node for each database URL, and waits until they share the partitions.
-func newFleet(t *testing.T, flags []string, databases ...string) *fleet {
+func newFleet(t testing.TB, flags []string, databases ...string) *fleet {
 	t.Helper()
-	f := &fleet{t: t, flags: flags}
+	f := &fleet{t: t, flags: flags, secret: "--cluster-secret=" + fleetSecret}
 	for _, database := range databases {
 		f.add(database)
 	}
@@ -55,7 +56,7 @@ func (f *fleet) add(database string) *fleetNode {
 func (f *fleet) start(n *fleetNode) {
 	f.t.Helper()
 	n.Process = proctest.Start(f.t, append([]string{
-		"--database-url", n.database, "--cluster-listen", n.peerAddress, "--cluster-secret", fleetSecret,
+		"--database-url", n.database, "--cluster-listen", n.peerAddress, f.secret,
 	}, f.flags...)...)
 	n.Client = apitest.New(f.t, n.Process.URL)
 	n.id = n.status().Node.ID
