@@ -5,38 +5,52 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 
 	"footprints/actors/cluster"
 )
 
-const leastSecretBytes = 16
+const minSecretBytes = 16
 
-// cluster checks the cluster's flags. It returns no peers for a lone node.
+// cluster checks the cluster's flags. It returns no peers for a standalone node.
 func (c *serveCommand) cluster(logger *slog.Logger) (peers *cluster.Peers, err error) {
 	if c.ClusterListen == "" {
-		return peers, c.checkAlone()
+		return peers, c.checkStandalone()
 	}
-	secret, err := readSecret("cluster-secret", c.ClusterSecretFile, c.ClusterSecret)
+	secrets, err := c.clusterSecrets()
 	switch {
 	case err != nil:
 		return nil, err
 	case c.DatabaseURL == "" && c.DatabaseURLFile == "":
 		return nil, errors.New("--cluster-listen needs --database-url, since all nodes must share one Postgres")
-	case len(secret) < leastSecretBytes:
-		return nil, fmt.Errorf("--cluster-secret must have at least %d bytes; make one with: openssl rand -hex 32", leastSecretBytes)
 	}
 	if err := c.checkPeerAddresses(); err != nil {
 		return nil, err
 	}
-	return cluster.New(cluster.Config{Listen: c.ClusterListen, Advertise: c.ClusterAdvertise, Secrets: []string{secret}, Logger: logger}), nil
+	return cluster.New(cluster.Config{Listen: c.ClusterListen, Advertise: c.ClusterAdvertise, Secrets: secrets, Logger: logger}), nil
 }
 
-func (c *serveCommand) checkAlone() error {
+func (c *serveCommand) clusterSecrets() ([]string, error) {
+	secrets, err := readSecrets("cluster-secret", c.ClusterSecretFile, c.ClusterSecret...)
+	if err != nil {
+		return nil, err
+	}
+	for i := range secrets {
+		secrets[i] = strings.TrimSpace(secrets[i])
+	}
+	if len(secrets) == 0 || slices.ContainsFunc(secrets, func(secret string) bool { return len(secret) < minSecretBytes }) {
+		return nil, fmt.Errorf("--cluster-secret must have at least %d bytes, and commas separate several; make one with: openssl rand -hex 32", minSecretBytes)
+	}
+	return secrets, nil
+}
+
+func (c *serveCommand) checkStandalone() error {
 	switch {
 	case c.ClusterAdvertise != "":
 		return errors.New("--cluster-advertise needs --cluster-listen")
-	case c.ClusterSecret != "":
+	case len(c.ClusterSecret) > 0:
 		return errors.New("--cluster-secret needs --cluster-listen")
 	case c.ClusterSecretFile != "":
 		return errors.New("--cluster-secret-file needs --cluster-listen")

@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"bufio"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -105,4 +106,12 @@ func TestClusterEndsOnlyTheStreamsOfAnOwnerThatGoes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// BenchmarkForwardedIdleStreams is BenchmarkIdleStreams on a node that owns none of the spaces.
+func BenchmarkForwardedIdleStreams(b *testing.B) {
+	database := pgtest.URL(b)
+	f := newFleet(b, append([]string{"--max-memory", "2.5GiB"}, unhurried...), database, database)
+	placed := f.settle()
+	streamServer{f.nodes[0].Client}.holdIdleStreams(b, func(i int) string { return placed.spaceOn(f.nodes[1], fmt.Sprint(i, "-")) })
 }

@@ -52,8 +52,8 @@ type serveCommand struct {
 
 	ClusterListen     string   `placeholder:"ADDRESS" group:"Cluster" help:"Address for the other nodes. Without it the node runs alone."`
 	ClusterAdvertise  string   `placeholder:"ADDRESS" group:"Cluster" help:"Address by which they reach this one. Default: --cluster-listen."`
-	ClusterSecret     string   `placeholder:"SECRET" group:"Cluster" help:"Shared by all nodes; at least 16 bytes."`
-	ClusterSecretFile string   `placeholder:"FILE" group:"Cluster" help:"Read --cluster-secret from a file."`
+	ClusterSecret     []string `placeholder:"SECRET" group:"Cluster" help:"Shared by all nodes; at least 16 bytes. Repeat it, or use commas, to rotate."`
+	ClusterSecretFile string   `placeholder:"FILE" group:"Cluster" help:"Read cluster secrets from a file, one a line."`
 	Lease             duration `default:"6s" group:"Cluster" help:"How long a silent node keeps its partitions."`
 }
 

@@ -64,13 +64,16 @@ func (s streamServer) sendQueueBytes() (total uint64) {
 
 // BenchmarkIdleStreams holds 50,000 streams, or as many as the open-file limit allows, each on a space of its own.
 func BenchmarkIdleStreams(b *testing.B) {
-	s := startStreamServer(b)
+	startStreamServer(b).holdIdleStreams(b, strconv.Itoa)
+}
+
+func (s streamServer) holdIdleStreams(b *testing.B, space func(i int) string) {
 	count, period := min(50_000, int(s.metric("footprints_max_event_streams"))), 30*time.Second
 	if testing.Short() {
 		count, period = 10, time.Second/10
 	}
 	emptyBytes := s.metric("process_resident_memory_bytes")
-	s.open(count, strconv.Itoa)
+	s.open(count, space)
 	cpu := s.metric("process_cpu_seconds_total")
 	time.Sleep(period)
 	fullBytes := s.metric("process_resident_memory_bytes")
