@@ -82,13 +82,18 @@ func (g *groupCommit) latest() LSN { return LSN(g.durable.Load()) + LSN(len(g.qu
 // ended reports whether the journal has stopped for good. It needs mu.
 func (g *groupCommit) ended() bool { return g.trouble != nil && !errors.Is(g.trouble, ErrStalled) }
 
+// IsDurable implements Journal.
+func (g *groupCommit) IsDurable(lsn LSN) bool {
+	return lsn == 0 || g.first <= lsn && lsn <= LSN(g.durable.Load())
+}
+
 // WaitDurable implements Journal.
 func (g *groupCommit) WaitDurable(ctx context.Context, lsn LSN) error {
-	if lsn != 0 && lsn < g.first {
-		return ErrFenced
-	}
-	if lsn <= LSN(g.durable.Load()) {
+	if g.IsDurable(lsn) {
 		return nil
+	}
+	if lsn < g.first {
+		return ErrFenced
 	}
 	f, troubled := g.join(lsn)
 	if f == nil {

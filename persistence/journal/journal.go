@@ -37,6 +37,8 @@ type Journal interface {
 	// WaitDurable returns once the frame, and every frame before it, is committed.
 	// After an error the frame may or may not be.
 	WaitDurable(ctx context.Context, lsn LSN) error
+	// IsDurable reports whether WaitDurable would return at once, with no error.
+	IsDurable(lsn LSN) bool
 	// Rotate ends the open segment, which must hold a record, and opens the next. It holds outer
 	// while it switches, and calls done under it, so that the caller's own view keeps in step with Append.
 	Rotate(outer sync.Locker, done func(last LSN))

@@ -55,7 +55,6 @@ type Log struct {
 	open      *segment
 	sealed    []*segment // oldest first
 	recovered [visit.Partitions]bool
-	scratch   []byte
 	stats     FlushStats
 	progress  int64 // how many of sealed[0]'s bytes the running flush has applied
 }
@@ -101,15 +100,21 @@ func (l *Log) timeline() string { return l.journal().Timeline() }
 // Append accepts a write. After an error nothing has changed. Otherwise the write may take effect
 // whatever happens next, and the caller must call WaitDurable before it says that it has.
 func (l *Log) Append(key visit.SpaceKey, r *visit.Record) (journal.LSN, error) {
+	buffer := recordBuffers.Get().(*[]byte)
+	defer recordBuffers.Put(buffer)
+	*buffer = appendRecord((*buffer)[:0], r)
 	for {
-		lsn, err := l.tryAppend(key, r)
+		lsn, err := l.tryAppend(key, *buffer, r)
 		if !errors.Is(err, journal.ErrNoSpace) || !l.journal().AwaitRoom() {
 			return lsn, err
 		}
 	}
 }
 
-func (l *Log) tryAppend(key visit.SpaceKey, r *visit.Record) (journal.LSN, error) {
+var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// tryAppend holds the one lock that every write of the node needs, so it does little more than copy.
+func (l *Log) tryAppend(key visit.SpaceKey, encoded []byte, r *visit.Record) (journal.LSN, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -118,12 +123,11 @@ func (l *Log) tryAppend(key visit.SpaceKey, r *visit.Record) (journal.LSN, error
 	case l.unflushedBytes() >= l.MaxBytes:
 		return 0, ErrFull
 	}
-	l.scratch = appendRecord(l.scratch[:0], r)
-	lsn, err := l.journal().Append(l.scratch)
+	lsn, err := l.journal().Append(encoded)
 	if err != nil {
 		return 0, err
 	}
-	l.open.add(key, l.scratch, r)
+	l.open.add(key, encoded, r)
 	l.open.last = lsn
 	if l.isCrowded() {
 		select {
@@ -141,11 +145,7 @@ func (l *Log) WaitDurable(ctx context.Context, lsn journal.LSN) error {
 }
 
 // IsDurable reports whether WaitDurable would return at once, with no error.
-func (l *Log) IsDurable(lsn journal.LSN) bool {
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	return l.WaitDurable(ended, lsn) == nil
-}
+func (l *Log) IsDurable(lsn journal.LSN) bool { return l.journal().IsDurable(lsn) }
 
 // Applied is the Checkpoint that Postgres last confirmed.
 func (l *Log) Applied() persistence.Checkpoint { return persistence.Checkpoint(l.applied.Load()) }
