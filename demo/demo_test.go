@@ -17,6 +17,14 @@ var screenshot = flag.String("screenshot", "", "write a picture of the demo to t
 
 const widget = `document.querySelector("footprints-visitors").shadowRoot`
 
+// stopPolling restarts the widget with no timer long enough for its poll, so that only its stream can bring a change.
+const stopPolling = `new Promise(resolve => {
+	const realTimeout = setTimeout;
+	window.setTimeout = (wake, delay) => delay < 30000 ? realTimeout(wake, delay) : 0;
+	document.addEventListener("footprints-update", resolve);
+	` + widget + `.host.setAttribute("limit", "9");
+})`
+
 func expectVisitors(tab browsertest.Tab, names string) {
 	tab.Helper()
 	tab.Expect(`[...`+widget+`.querySelectorAll("[part=name]")].map(e => e.textContent).join(" ")`, names)
@@ -54,12 +62,14 @@ func TestDemo(t *testing.T) {
 	expectVisitors(otter, "Frog Badger Rabbit")
 	otter.Expect(`new URL(`+widget+`.host.getAttribute("server")).origin !== location.origin`, "true")
 	otter.Shows(".badge")
+	otter.Eval(stopPolling)
 
 	fox.Open(site + "/members/otter?as=fox")
 	fox.Shows("#outcome", "You have just left a footprint.")
 	expectVisitors(otter, "Fox Frog Badger Rabbit")
 	otter.Shows(".badge", "1 new")
 	otter.Expect(widget+`.querySelector("img").naturalWidth > 0`, "true")
+	otter.Expect(`getComputedStyle(`+widget+`.querySelector("[part=badge]")).backgroundColor`, "rgb(194, 65, 12)")
 	otter.CheckAccessibility()
 	fox.CheckAccessibility()
 
