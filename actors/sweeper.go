@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	sweepStepTimeout = 30 * time.Second
+	sweepStepTimeout = 10 * time.Second
 	// maxSweepPause is the longest wait between steps that fail, or find everything locked.
 	maxSweepPause = 200 * time.Millisecond
 )

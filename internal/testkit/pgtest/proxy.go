@@ -26,6 +26,8 @@ type Proxy struct {
 	links      map[*link]bool
 	fault      fault
 	commitLost chan struct{} // not nil while an answer is to be lost
+
+	sent, answered *bytes.Buffer // not nil while they are captured
 }
 
 type fault struct {
@@ -110,6 +112,37 @@ func (p *Proxy) LoseNextCommitAnswer() (lost <-chan struct{}) {
 	return p.commitLost
 }
 
+// Capture keeps what clients send, until the function that it returns is called for it.
+func (p *Proxy) Capture() (stop func() []byte) { return p.capture(&p.sent) }
+
+// CaptureAnswers does the same for what the server sends.
+func (p *Proxy) CaptureAnswers() (stop func() []byte) { return p.capture(&p.answered) }
+
+func (p *Proxy) capture(into **bytes.Buffer) (stop func() []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	captured := new(bytes.Buffer)
+	*into = captured
+	return func() []byte {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		*into = nil
+		return captured.Bytes()
+	}
+}
+
+func (p *Proxy) keep(data []byte, isAnswer bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	into := p.sent
+	if isAnswer {
+		into = p.answered
+	}
+	if into != nil {
+		into.Write(data)
+	}
+}
+
 func (p *Proxy) set(f fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -174,6 +207,7 @@ func (p *Proxy) forward(l *link, from, to net.Conn) {
 		if from == l.server && bytes.Contains(seen, commitAnswer) && p.loseAnswer() {
 			return
 		}
+		p.keep(seen[kept:], from == l.server)
 		if _, err := to.Write(seen[kept:]); err != nil {
 			return
 		}
