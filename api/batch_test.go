@@ -3,6 +3,7 @@ package api_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -69,8 +70,10 @@ func TestABatchAnswersAsItsRequestsWouldAlone(t *testing.T) {
 	}
 	limit := func(c *testConfig) { c.node.VisitorLimit = 2 }
 	alone := newServer(t, limit)
+	wait := regexp.MustCompile(`"retry_after":6\d`) // which depends on when each node started
+	steady := func(body string) string { return wait.ReplaceAllString(body, "wait") }
 	for i, got := range runBatch(newServer(t, limit).Client, requests...) {
-		if want := alone.Do(splitRequest(requests[i])); got.Status != want.Status || string(got.Body) != want.Body {
+		if want := alone.Do(splitRequest(requests[i])); got.Status != want.Status || steady(string(got.Body)) != steady(want.Body) {
 			t.Errorf("%.100s\n in a batch: %d %s\n      alone: %d %s", requests[i], got.Status, got.Body, want.Status, want.Body)
 		}
 	}
