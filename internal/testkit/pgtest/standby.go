@@ -54,7 +54,8 @@ func (s *Server) FailOver(standby *Server) {
 // Promote makes a standby writable.
 func (s *Server) Promote() {
 	s.t.Helper()
-	s.Admin(`SELECT pg_promote()`)
+	// A statement that waited for the promotion would hold a snapshot, and so conflict with the replay that comes first.
+	s.await(`NOT pg_is_in_recovery() OR pg_promote(wait => false)`)
 	s.await(`NOT pg_is_in_recovery()`)
 }
 
