@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -14,59 +15,61 @@ import (
 )
 
 var (
-	isLong = flag.Bool("long", false, "inject at least 200 faults over at least 1,000,000 answered operations")
+	isLong = flag.Bool("long", false, "inject at least 300 faults over at least 2,000,000 answered operations")
 	seed   = flag.Uint64("seed", 1, "chooses the faults and the requests; the machine chooses how they interleave")
 	only   = flag.String("fault", "", "inject only the faults whose names contain this")
 )
 
 // plan is the size of one run. It goes on until it has had both its faults and its operations.
 type plan struct {
-	nodes, clients, slots int
-	pause                 time.Duration // between a client's requests
-	faults                int
-	operations            int64
-	outage                time.Duration // of Postgres, once
+	deployment     deployment
+	clients, slots int
+	pause          time.Duration // between a client's requests
+	faults         int
+	operations     int64
 }
 
+// TestChaos runs its deployments side by side, since each spends much of its time waiting out faults.
 func TestChaos(t *testing.T) {
 	binary := buildBinary(t)
 	t.Logf("-seed %d", *seed)
-	lone := plan{nodes: 1, clients: 8, slots: 24, pause: 10 * time.Millisecond}
-	trio := plan{nodes: 3, clients: 12, slots: 24, pause: 20 * time.Millisecond}
+	disk := plan{deployment: diskJournal, clients: 6, slots: 24, pause: 15 * time.Millisecond}
+	postgres := plan{deployment: postgresJournal, clients: 6, slots: 24, pause: 25 * time.Millisecond}
+	trio := plan{deployment: cluster, clients: 12, slots: 24, pause: 40 * time.Millisecond}
 	if *isLong {
-		lone = plan{nodes: 1, clients: 24, slots: 128, pause: 4 * time.Millisecond, faults: 110, operations: 650_000, outage: time.Minute}
-		trio = plan{nodes: 3, clients: 48, slots: 128, pause: 4 * time.Millisecond, faults: 90, operations: 350_000}
+		disk = plan{deployment: diskJournal, clients: 12, slots: 128, pause: 8 * time.Millisecond, faults: 110, operations: 800_000}
+		postgres = plan{deployment: postgresJournal, clients: 12, slots: 128, pause: 8 * time.Millisecond, faults: 110, operations: 650_000}
+		trio = plan{deployment: cluster, clients: 24, slots: 128, pause: 12 * time.Millisecond, faults: 80, operations: 550_000}
 	}
-	for _, scenario := range []struct {
-		name string
-		run  func(*testing.T, string)
-	}{{"one node", lone.run}, {"three nodes", trio.run}, {"restored database", restoreDatabase}} {
-		t.Run(scenario.name, func(t *testing.T) {
-			if !*isLong {
-				t.Parallel()
-			}
-			scenario.run(t, binary)
-		})
+	if !slices.ContainsFunc(faults, func(f fault) bool { return strings.Contains(f.name, *only) }) {
+		t.Fatalf("-fault %q names no fault", *only)
 	}
+	var running sync.WaitGroup
+	for name, run := range map[string]func(*testing.T, string){
+		"disk": disk.run, "postgres": postgres.run, "cluster": trio.run, "restored database": restoreDatabase,
+	} {
+		running.Go(func() { t.Run(name, func(t *testing.T) { run(t, binary) }) })
+	}
+	running.Wait()
 }
 
 func (p plan) kinds() []fault {
 	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
-		first := f.lone
-		if p.nodes > 1 {
-			first = f.trio
+		suits := f.short
+		if *isLong || *only != "" {
+			suits = f.long
 		}
-		return first == none || first == long && !*isLong && *only == "" || !strings.Contains(f.name, *only)
+		return suits&p.deployment == 0 || !strings.Contains(f.name, *only)
 	})
 }
 
 func (p plan) run(t *testing.T, binary string) {
 	kinds := p.kinds()
 	if len(kinds) == 0 {
-		t.Fatalf("-fault %q names no fault of this run", *only)
+		t.Logf("-fault %q names no fault of this deployment", *only)
+		return
 	}
-	r := newRun(t, binary, p.nodes, p.slots)
-	stopWatching := r.watchFlushes()
+	r := newRun(t, binary, p.deployment, p.slots)
 	stopClients := r.startClients(p.clients, p.pause)
 	var timeline strings.Builder
 	struck, total := map[string]int{}, 0
@@ -78,8 +81,8 @@ func (p plan) run(t *testing.T, binary string) {
 	inject := func(f fault) {
 		r.awaitAnswers("visits to be recorded again", history.Visit, history.Done)
 		time.Sleep(r.between(flushInterval/2, 2*flushInterval))
-		n := r.nodes[r.random.IntN(p.nodes)]
-		n.searchJournal()
+		n := r.nodes[r.random.IntN(len(r.nodes))]
+		r.searchJournals()
 		fmt.Fprintf(&timeline, "%10.3fs  %s  %s\n", r.traffic.now().Seconds(), n.name, f.name)
 		if f.inject(r, n) {
 			struck[f.name]++
@@ -87,12 +90,12 @@ func (p plan) run(t *testing.T, binary string) {
 		}
 		r.awaitBalance(nil)
 	}
-	for round := 0; round == 0 || total < p.faults || r.traffic.answered() < p.operations; round++ {
+	enough := func() bool { return total >= p.faults && r.traffic.answered() >= p.operations }
+	for round := 0; round == 0 || !enough(); round++ {
 		for _, i := range r.random.Perm(len(kinds)) {
-			inject(kinds[i])
-		}
-		if round == 0 && p.outage > 0 && *only == "" {
-			inject(fault{name: "Postgres is away for a minute", inject: func(r *run, _ *node) bool { return r.outage(p.outage) }})
+			if round == 0 || !enough() && (!kinds[i].slow || *only != "") {
+				inject(kinds[i])
+			}
 		}
 		if total == 0 {
 			t.Fatal("no fault struck")
@@ -100,7 +103,6 @@ func (p plan) run(t *testing.T, binary string) {
 	}
 	stopClients()
 	r.finish()
-	stopWatching()
 	t.Logf("%d faults over %d answered operations, in %d requests\n%s", total, r.traffic.answered(), r.traffic.requests.Load(), r.summary(struck))
 	r.check()
 	for _, f := range kinds {

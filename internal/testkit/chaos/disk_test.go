@@ -3,20 +3,19 @@ package chaos
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"testing"
 
 	"footprints/internal/testkit/chaos/switches"
-	"footprints/internal/visit"
 )
 
 func (n *node) journalFiles(pattern string) []string {
-	paths, _ := filepath.Glob(filepath.Join(n.dir, "journal", pattern)) // it only fails for a bad pattern
+	if n.dataDir == "" {
+		return nil
+	}
+	paths, _ := filepath.Glob(filepath.Join(n.dataDir, "journal", pattern)) // it only fails for a bad pattern
 	return paths
 }
 
@@ -63,29 +62,4 @@ func (n *node) loseUnsynced(random *rand.Rand) (exposed int) {
 		must(n.t, os.WriteFile(path, file, 0o600))
 	}
 	return exposed
-}
-
-// searchJournal may run beside the node, and returns how many bytes it searched.
-func (n *node) searchJournal() (searched int) {
-	for _, path := range n.journalFiles("*.segment") {
-		file, _ := os.ReadFile(path) // a flush may have deleted it
-		searchForAnonymous(n.t, "the journal of "+n.name, file)
-		searched += len(file)
-	}
-	return searched
-}
-
-// searchForAnonymous looks for the ids and names that were only ever sent anonymously, and for their hashes.
-func searchForAnonymous(t *testing.T, where string, content []byte) {
-	t.Helper()
-	traces := [][]byte{[]byte(anonymousPrefix)}
-	for _, id := range anonymousIDs {
-		key := visit.KeyOfVisitor(id)
-		traces = append(traces, binary.LittleEndian.AppendUint64(nil, uint64(key)), strconv.AppendInt(nil, int64(key), 10))
-	}
-	for _, trace := range traces {
-		if bytes.Contains(content, trace) || bytes.Contains(content, hex.AppendEncode(nil, trace)) {
-			t.Errorf("promise 4: %s holds %q, from an anonymous visitor", where, trace)
-		}
-	}
 }

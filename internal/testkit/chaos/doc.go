@@ -2,5 +2,5 @@
 // answer, and checks that history against the promises in docs/guarantees.md. It holds only tests.
 //
 // Faults outside the process are signals, proxies and triggers in the database. Those inside it come
-// from the wrappers in testdata, which are built into a binary of the test's own.
+// from package switches, whose clock and file system a binary gets only with the build tag chaos.
 package chaos

@@ -1,6 +1,8 @@
 package chaos
 
 import (
+	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -12,47 +14,53 @@ import (
 
 // fault is one kind of trouble. inject also ends it, and reports whether it struck as its name says.
 type fault struct {
-	name       string
-	inject     func(r *run, n *node) (struck bool)
-	lone, trio form // the shortest run of one node, and of three, that has it
+	name   string
+	inject func(r *run, n *node) (struck bool)
+	// long is the deployments that it can strike, and short those that it strikes in the short run too.
+	long, short deployment
+	slow        bool // a long run has it only once
 }
-
-type form uint8
-
-const (
-	short form = iota
-	long
-	none
-)
 
 var faults = []fault{
-	{"kill -9", killAtRandom, short, long},
-	{"kill -9 in mid-flush", killInFlush, short, long},
-	{"kill -9 in mid-sync", killInSync, long, short},
-	{"kill -9 in mid-handover", killInHandover, none, short},
-	{"kill -9 while Postgres is away", killInOutage, short, long},
-	{"kill -9 while starting", killWhileStarting, long, long},
-	{"kill -9, then drain", killAndDrain, short, short},
-	{"clean restart", restart, short, short},
-	{"lost answer to a flush's commit", loseAnswerAt("flush"), short, long},
-	{"lost answer to a change's commit", loseAnswerAt("change"), short, long},
-	{"lost answer to any commit", loseAnyAnswer, long, long},
-	{"Postgres crashes", crashPostgres, short, long},
-	{"Postgres is slow", slowPostgres, short, long},
-	{"Postgres is away", func(r *run, _ *node) bool { return r.outage(r.between(lease/2, 2*lease)) }, short, long},
-	{"one node loses Postgres", isolate, none, short},
-	{"frozen node", freeze, short, short},
-	{"cut peer link", cutPeer, none, short},
-	{"full journal disk", fillDisk, short, long},
-	{"stalled sync", stallSync, long, long},
-	{"failed sync", failSync, short, long},
-	{"power loss", cutPower, short, long},
-	{"clock step", stepClock, short, short},
-	{"actor panic", panicActors, short, long},
+	{name: "kill -9", inject: killAtRandom, long: everywhere, short: diskJournal},
+	{name: "kill -9 in mid-flush", inject: killAt("flush"), long: everywhere, short: standalone},
+	{name: "kill -9 in mid-sync", inject: killInSync, long: diskJournal},
+	{name: "kill -9 in mid-append", inject: killAt("append"), long: inPostgres, short: inPostgres},
+	{name: "kill -9 in mid-change", inject: killAt("change"), long: everywhere, short: postgresJournal},
+	{name: "kill -9 in mid-handover", inject: killInHandover, long: cluster, short: cluster},
+	{name: "kill -9 while Postgres is away", inject: killInOutage, long: everywhere, short: diskJournal},
+	{name: "kill -9 while starting", inject: killWhileStarting, long: standalone},
+	{name: "kill -9 in mid-takeover", inject: killInTakeover, long: cluster},
+	{name: "kill -9, then drain", inject: killAndDrain, long: diskJournal, short: diskJournal},
+	{name: "node destroyed for good", inject: destroy, long: cluster, short: cluster},
+	{name: "clean restart", inject: restart, long: everywhere, short: everywhere},
+	{name: "lost answer to a flush's commit", inject: loseAnswerAt("flush"), long: everywhere, short: diskJournal},
+	{name: "lost answer to an append's commit", inject: loseAnswerAt("append"), long: inPostgres, short: postgresJournal},
+	{name: "lost answer to a change's commit", inject: loseAnswerAt("change"), long: everywhere, short: diskJournal},
+	{name: "lost answer to any commit", inject: loseAnyAnswer, long: everywhere},
+	{name: "Postgres crashes", inject: crashPostgres, long: everywhere, short: standalone},
+	{name: "Postgres fails over to a synchronous standby", inject: failOver, long: everywhere, short: cluster},
+	{name: "Postgres is slow", inject: slowPostgres, long: everywhere, short: postgresJournal},
+	{name: "Postgres is away", inject: outageOf(lease/2, 2*lease), long: everywhere, short: standalone},
+	{name: "Postgres is away for three dedupe windows", inject: outageOf(3*dedupeWindow, 3*dedupeWindow+lease), long: diskJournal, slow: true},
+	{name: "one node loses Postgres", inject: isolate, long: cluster, short: cluster},
+	{name: "frozen node", inject: freeze, long: everywhere, short: inPostgres},
+	{name: "cut peer link", inject: cutPeer, long: cluster, short: cluster},
+	{name: "full journal disk", inject: fillDisk, long: diskJournal, short: diskJournal},
+	{name: "stalled sync", inject: stallSync, long: diskJournal},
+	{name: "failed sync", inject: failSync, long: diskJournal, short: diskJournal},
+	{name: "power loss", inject: cutPower, long: diskJournal, short: diskJournal},
+	{name: "data directory copied, and started beside it", inject: startCopyBeside, long: diskJournal, short: diskJournal},
+	{name: "data directory copied, and drained", inject: drainCopy, long: diskJournal},
+	{name: "data directory replaced by an old copy", inject: revertToCopy, long: diskJournal},
+	{name: "data directory deleted", inject: deleteDataDir, long: diskJournal, short: diskJournal},
+	{name: "journal drained after the dedupe window", inject: drainLate, long: diskJournal, slow: true},
+	{name: "clock step", inject: stepClock, long: everywhere, short: everywhere},
+	{name: "actor panic", inject: panicActors, long: everywhere, short: standalone},
 }
 
-func (r *run) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(r.random.Int64N(int64(most-least)))
+func (r *run) between(shortest, longest time.Duration) time.Duration {
+	return shortest + time.Duration(r.random.Int64N(int64(longest-shortest)))
 }
 
 func (r *run) coin() bool { return r.random.IntN(2) == 0 }
@@ -67,7 +75,7 @@ func (r *run) awaitTakeover(n *node) {
 
 // revive starts a dead node: at once, or after its partitions have gone to others.
 func (r *run) revive(n *node) {
-	n.searchJournal()
+	r.searchJournals()
 	if r.coin() {
 		r.awaitTakeover(n)
 	}
@@ -79,7 +87,7 @@ func (r *run) turnOn(s *switches.Switch) {
 	r.t.Helper()
 	before := s.Hits.Load()
 	s.On.Store(true)
-	proctest.Eventually(r.t, "the process to reach a wrapper in testdata", func() bool { return s.Hits.Load() > before })
+	proctest.Eventually(r.t, "the process to reach a switch", func() bool { return s.Hits.Load() > before })
 }
 
 func killAtRandom(r *run, n *node) bool {
@@ -88,20 +96,21 @@ func killAtRandom(r *run, n *node) bool {
 	return true
 }
 
-func killInFlush(r *run, n *node) bool {
-	caught := r.atGate("flush", n, r.random.IntN(4) > 0, func() {}, n.kill)
-	r.revive(n)
-	return caught
+func killAt(gate string) func(*run, *node) bool {
+	return func(r *run, n *node) bool {
+		caught := r.atGate(gate, n, r.random.IntN(4) > 0, func() {}, n.kill)
+		r.revive(n)
+		return caught
+	}
 }
 
-// killInSync leaves visits in the journal that were never answered, and that their callers send again to the next owner.
+// killInSync leaves visits in the journal that were never answered, and that their callers send again to the next process.
 func killInSync(r *run, n *node) bool {
 	r.turnOn(&n.board.StallSync)
 	time.Sleep(r.between(0, flushInterval))
 	n.kill()
 	n.board.StallSync.On.Store(false)
-	r.awaitTakeover(n)
-	n.start()
+	r.revive(n)
 	return true
 }
 
@@ -132,26 +141,41 @@ func killInOutage(r *run, n *node) bool {
 // killWhileStarting kills the next process too, as it replays the journal.
 func killWhileStarting(r *run, n *node) bool {
 	n.kill()
-	caught := r.atGate("flush", n, r.coin(), func() { n.spawn("serve", n.serveFlags...) }, n.kill)
+	caught := r.atGate("flush", n, r.coin(), n.serve, n.kill)
+	r.revive(n)
+	return caught
+}
+
+// killInTakeover kills a second node as it replays the journal of the first.
+func killInTakeover(r *run, n *node) bool {
+	heir := r.others(n)[0]
+	n.kill()
+	time.Sleep(r.between(3*lease/4, 5*lease/4))
+	caught := r.atGate("flush", heir, r.coin(), func() {}, heir.kill)
+	heir.start()
 	r.revive(n)
 	return caught
 }
 
 func killAndDrain(r *run, n *node) bool {
 	n.kill()
+	n.drain()
+	n.start()
+	return true
+}
+
+// destroy leaves nothing of a node. The one that replaces it has another address.
+func destroy(r *run, n *node) bool {
+	n.kill()
+	must(r.t, os.RemoveAll(filepath.Join(n.dir, "home")))
 	r.awaitTakeover(n)
-	n.spawn("drain")
-	if code := n.exitCode(); code != 0 {
-		r.t.Fatalf("drain exited with %d", code)
-	}
-	r.noteProgress(n.id, r.traffic.now())
+	n.joinAtNewAddress()
 	n.start()
 	return true
 }
 
 func restart(r *run, n *node) bool {
 	n.stop()
-	r.noteProgress(n.id, r.traffic.now())
 	n.start()
 	return true
 }
@@ -190,21 +214,40 @@ func slowPostgres(r *run, _ *node) bool {
 	return true
 }
 
-// outage ends only once a lone node has shown that it still serves, and a cluster that it refuses.
-func (r *run) outage(length time.Duration) bool {
-	r.traffic.keepSpaces.Store(true)
-	defer r.traffic.keepSpaces.Store(false)
+// failOver moves the nodes' one address for Postgres to the standby, as a managed service does.
+func failOver(r *run, _ *node) bool {
+	standby := r.postgres.AddStandby()
+	if r.coin() {
+		standby.PauseReplay()
+	}
+	r.awaitAnswers("visits to be recorded beside a standby", history.Visit, history.Done)
+	time.Sleep(r.between(flushInterval, 2*flushInterval))
 	for _, n := range r.nodes {
-		r.sever(n.database)
-		defer n.database.Restore()
+		n.database.Redirect(r.t, standby.URL()) // new connections find it read-only at first
 	}
-	time.Sleep(length)
-	if len(r.nodes) == 1 {
-		r.awaitAnswers("promise 6: a lone node to record visits without Postgres", history.Visit, history.Done)
-		r.awaitAnswers("promise 6: a lone node to list visitors without Postgres", history.Page, history.Done)
-	}
-	r.awaitAnswers("promise 6: a 503 for what needs Postgres", history.Stats, history.Refused)
+	r.postgres.FailOver(standby)
+	r.postgres = standby
 	return true
+}
+
+// outageOf ends only once a node with a disk journal has shown that it still serves, and any other that it refuses.
+func outageOf(shortest, longest time.Duration) func(*run, *node) bool {
+	return func(r *run, _ *node) bool {
+		r.traffic.keepSpaces.Store(true)
+		defer r.traffic.keepSpaces.Store(false)
+		for _, n := range r.nodes {
+			r.sever(n.database)
+			defer n.database.Restore()
+		}
+		time.Sleep(r.between(shortest, longest))
+		if r.deployment != diskJournal {
+			r.awaitAnswers("promise 6: a 503 for a visit that cannot be journalled", history.Visit, history.Refused)
+			return true
+		}
+		r.awaitAnswers("promise 6: visits to be recorded without Postgres", history.Visit, history.Done)
+		r.awaitAnswers("promise 6: visitors to be listed without Postgres", history.Page, history.Done)
+		return true
+	}
 }
 
 // sever resets a link's connections, or lets them go silent.

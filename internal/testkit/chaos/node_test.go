@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -26,6 +27,7 @@ const (
 	spaceLimit     = 120
 	limitWindow    = 3 * time.Second
 	limitBuckets   = 10
+	dedupeWindow   = 5 * time.Second
 )
 
 // node is one machine: its addresses, its disk and its switches outlive each process on it.
@@ -33,27 +35,31 @@ type node struct {
 	t              *testing.T
 	name, url, dir string
 	binary         string
+	dataDir        string // empty if its journal is in Postgres
 	serveFlags     []string
-	database, peer *pgtest.Proxy // a lone node has no peer
+	clusterFlags   []string
+	database, peer *pgtest.Proxy // a standalone node has no peer
 	board          *switches.Board
 
 	cmd    *exec.Cmd
 	exited <-chan struct{}
-	id     string // of its journal
 }
 
-func newNode(t *testing.T, name, binary, databaseURL string, clustered bool) *node {
+func newNode(t *testing.T, name, binary, databaseURL string, d deployment) *node {
 	address := proctest.FreeAddr(t)
 	n := &node{t: t, name: name, url: "http://" + address, dir: t.TempDir(), binary: binary, database: pgtest.NewProxy(t, databaseURL)}
 	n.serveFlags = []string{
 		"--listen", address, "--lease", lease.String(), "--request-timeout", requestTimeout.String(), "--flush-interval", flushInterval.String(),
 		"--space-limit", strconv.Itoa(spaceLimit), "--limit-window", limitWindow.String(), "--limit-buckets", strconv.Itoa(limitBuckets),
-		"--visitor-limit", "40", "--idle-timeout", "2s", "--dedupe-window", "2h",
+		"--visitor-limit", "40", "--idle-timeout", "2s", "--dedupe-window", dedupeWindow.String(),
 	}
-	if clustered {
-		address := proctest.FreeAddr(t)
-		n.peer = pgtest.NewProxy(t, address)
-		n.serveFlags = append(n.serveFlags, "--cluster-listen", address, "--cluster-advertise", n.peer.Addr(), "--cluster-secret", "a secret for the chaos test")
+	switch d {
+	case diskJournal:
+		n.dataDir = filepath.Join(n.dir, "data")
+	case postgresJournal:
+		n.serveFlags = append(n.serveFlags, "--journal", "postgres")
+	case cluster:
+		n.joinAtNewAddress()
 	}
 	var err error
 	n.board, err = switches.Open(filepath.Join(n.dir, "switches"))
@@ -69,26 +75,38 @@ func newNode(t *testing.T, name, binary, databaseURL string, clustered bool) *no
 	return n
 }
 
+// joinAtNewAddress takes effect at the next start.
+func (n *node) joinAtNewAddress() {
+	address := proctest.FreeAddr(n.t)
+	n.peer = pgtest.NewProxy(n.t, address)
+	n.clusterFlags = []string{"--cluster-listen", address, "--cluster-advertise", n.peer.Addr(), "--cluster-secret", "a secret for the chaos test"}
+}
+
 func (n *node) spawn(command string, flags ...string) {
 	log, err := os.OpenFile(filepath.Join(n.dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(n.t, err)
 	defer log.Close()
 	n.forgetSyncsOfDeletedSegments()
-	n.cmd = exec.Command(n.binary, append([]string{command, "--data-dir", n.dir, "--database-url", n.database.URL()}, flags...)...)
-	n.cmd.Env = []string{switches.Variable + "=" + filepath.Join(n.dir, "switches")}
+	args := []string{command, "--database-url", n.database.URL() + "&chaos.node=" + n.name}
+	if n.dataDir != "" {
+		args = append(args, "--data-dir", n.dataDir)
+	}
+	n.cmd = exec.Command(n.binary, slices.Concat(args, flags)...)
+	n.cmd.Env = []string{switches.Variable + "=" + filepath.Join(n.dir, "switches"), "HOME=" + filepath.Join(n.dir, "home")}
 	n.cmd.Stdout, n.cmd.Stderr = log, log
 	n.exited, err = child.Start(n.cmd, syscall.SIGKILL)
 	must(n.t, err)
 }
 
+func (n *node) serve() { n.spawn("serve", slices.Concat(n.serveFlags, n.clusterFlags)...) }
+
 // start acts as a supervisor would: on a busy machine a start can miss so short a lease, and exit.
 func (n *node) start() {
 	n.t.Helper()
 	for range 5 {
-		n.spawn("serve", n.serveFlags...)
+		n.serve()
 		proctest.Eventually(n.t, n.name+" to start", func() bool {
-			s, err := n.status()
-			n.id = s.Node.ID
+			_, err := n.status()
 			return err == nil || !n.running()
 		})
 		if n.running() {
@@ -128,6 +146,22 @@ func (n *node) stop() {
 	}
 }
 
+func (n *node) awaitFlush() {
+	n.t.Helper()
+	proctest.Eventually(n.t, n.name+" to have flushed everything", func() bool {
+		status, err := n.status()
+		return err == nil && status.Journal.Oldest == 0
+	})
+}
+
+func (n *node) drain() {
+	n.t.Helper()
+	n.spawn("drain")
+	if code := n.exitCode(); code != 0 {
+		n.t.Fatalf("drain exited with %d", code)
+	}
+}
+
 func (n *node) log() string {
 	text, _ := os.ReadFile(filepath.Join(n.dir, "log")) // there is none before the first start
 	return string(text)
@@ -136,7 +170,6 @@ func (n *node) log() string {
 // status is the part of GET /status that the test goes by.
 type status struct {
 	Node struct {
-		ID    string
 		Ready bool
 	}
 	Database struct {

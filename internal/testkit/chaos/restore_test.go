@@ -17,7 +17,7 @@ const restoreMessage = "gone back in time"
 
 // restoreDatabase loses answered visits by its nature, so it has no history to check. The node must say so, and serve on.
 func restoreDatabase(t *testing.T, binary string) {
-	r := newRun(t, binary, 1, hotSlots)
+	r := newRun(t, binary, diskJournal, hotSlots)
 	n := r.nodes[0]
 	c := &client{r.traffic, n.url}
 	s := c.spaces[0]
@@ -25,18 +25,11 @@ func restoreDatabase(t *testing.T, binary string) {
 	record := func() {
 		t.Helper()
 		proctest.Eventually(t, "a visit to be recorded", func() bool {
-			return c.send(request{space: s, Op: history.Op{Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[c.writes.Load()%100]}})
-		})
-	}
-	awaitFlush := func() {
-		t.Helper()
-		proctest.Eventually(t, "a flush", func() bool {
-			status, err := n.status()
-			return err == nil && status.Journal.Oldest == 0
+			return c.send(&request{space: s, Op: history.Op{Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[c.writes.Load()%100]}})
 		})
 	}
 	record()
-	awaitFlush()
+	n.awaitFlush()
 	backup := pgtest.Dump(t, r.postgres.URL())
 
 	for _, scenario := range []struct {
@@ -49,13 +42,13 @@ func restoreDatabase(t *testing.T, binary string) {
 		{"a node that starts after kill -9", func() { record(); n.kill() }, n.start},
 	} {
 		record()
-		awaitFlush()
+		n.awaitFlush()
 		record()
-		awaitFlush()
+		n.awaitFlush()
 		said, since := strings.Count(n.log(), restoreMessage), time.Now().UnixMilli()
 		scenario.before()
 		psql := exec.Command(pgtest.Program(t, "psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--single-transaction", "--file=-", "--dbname", r.postgres.URL())
-		psql.Stdin = strings.NewReader("DROP SCHEMA footprints CASCADE; DROP TABLE public.takeovers; DROP FUNCTION public.gate, public.note_takeover;\n" + backup)
+		psql.Stdin = strings.NewReader("DROP SCHEMA footprints CASCADE; DROP FUNCTION public.gate;\n" + backup)
 		if out, err := psql.CombinedOutput(); err != nil {
 			t.Fatalf("restoring the backup: %v\n%s", err, out)
 		}

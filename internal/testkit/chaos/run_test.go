@@ -20,30 +20,65 @@ import (
 
 // run is one deployment under traffic. Faults are injected from the test's goroutine, one at a time.
 type run struct {
-	t        *testing.T
-	random   *rand.Rand
-	postgres *pgtest.Server
-	nodes    []*node
-	traffic  *traffic
-
-	mu       sync.Mutex
-	progress map[string][]progress // by journal
+	t          *testing.T
+	random     *rand.Rand
+	postgres   *pgtest.Server
+	nodes      []*node
+	traffic    *traffic
+	deployment deployment
 }
 
-func newRun(t *testing.T, binary string, nodes, slots int) *run {
-	r := &run{
-		t: t, random: rand.New(rand.NewPCG(*seed, uint64(nodes))), postgres: pgtest.NewServer(t),
-		traffic: newTraffic(t, slots), progress: map[string][]progress{},
+// deployment is a bit, so that a fault can name several.
+type deployment uint8
+
+const (
+	diskJournal deployment = 1 << iota
+	postgresJournal
+	cluster
+
+	standalone = diskJournal | postgresJournal
+	inPostgres = postgresJournal | cluster
+	everywhere = standalone | cluster
+)
+
+func newRun(t *testing.T, binary string, d deployment, slots int) *run {
+	r := &run{t: t, deployment: d, random: rand.New(rand.NewPCG(*seed, uint64(d))), postgres: pgtest.NewServer(t), traffic: newTraffic(t, slots)}
+	names := []string{"A"}
+	if d == cluster {
+		names = append(names, "B", "C")
 	}
-	for i := range nodes {
-		n := newNode(t, "node "+string(rune('A'+i)), binary, r.postgres.URL(), nodes > 1)
+	for i, name := range names {
+		n := newNode(t, "node-"+name, binary, r.postgres.URL(), d)
 		r.nodes = append(r.nodes, n)
 		if n.start(); i == 0 {
 			r.withDatabase(func(conn *pgx.Conn) { r.exec(conn, triggers) })
 		}
 	}
 	r.awaitBalance(nil)
+	r.setState(history.Hide, alwaysHidden)
 	return r
+}
+
+// setState returns once a member's state is changed, and no write is in doubt.
+func (r *run) setState(kind history.Kind, visitor string) {
+	c := &client{r.traffic, r.nodes[0].url}
+	proctest.Eventually(r.t, "a member's state to change", func() bool {
+		return c.send(&request{Op: history.Op{Kind: kind, Write: c.writes.Add(1), Visitor: visitor}})
+	})
+	r.settle()
+}
+
+// settle sends the writes in doubt again, until they are answered.
+func (r *run) settle() {
+	c := &client{r.traffic, r.nodes[0].url}
+	proctest.Eventually(r.t, "the writes in doubt to be answered", func() bool {
+		for range len(c.retries) {
+			if retry := c.nextRetry(); retry != nil {
+				c.send(retry)
+			}
+		}
+		return len(c.retries) == 0
+	})
 }
 
 func (r *run) others(n *node) []*node {
@@ -72,28 +107,13 @@ func (r *run) startClients(count int, pause time.Duration) (stop func()) {
 	for i := range clients {
 		c, random := &client{r.traffic, r.nodes[i%len(r.nodes)].url}, rand.New(rand.NewPCG(r.random.Uint64(), 0))
 		clients[i] = func() time.Duration {
-			if !c.step(random) {
+			if c.paused.Load() || !c.step(random) {
 				return 20 * time.Millisecond
 			}
 			return pause
 		}
 	}
 	return r.repeat(clients...)
-}
-
-// watchFlushes notes how far each node has flushed.
-func (r *run) watchFlushes() (stop func()) {
-	var watchers []func() time.Duration
-	for _, n := range r.nodes {
-		watchers = append(watchers, func() time.Duration {
-			asked := r.traffic.now()
-			if s, err := n.status(); err == nil {
-				r.noteProgress(s.Node.ID, asked-time.Duration(s.Journal.Oldest*float64(time.Second)))
-			}
-			return 50 * time.Millisecond
-		})
-	}
-	return r.repeat(watchers...)
 }
 
 // awaitBalance returns once every node but one is well, and they share all the partitions evenly.
@@ -119,30 +139,30 @@ func (r *run) awaitBalance(without *node) {
 	})
 }
 
-// audit settles the writes in doubt, and reads all of every space.
+// audit reads all of every space.
 func (r *run) audit() {
-	c := &client{r.traffic, r.nodes[0].url}
-	proctest.Eventually(r.t, "the writes in doubt to be answered", func() bool {
-		for range len(c.again) {
-			c.send(<-c.again)
-		}
-		return len(c.again) == 0
-	})
+	c := &client{traffic: r.traffic}
 	for i, s := range c.spaces {
 		c.url = r.nodes[i%len(r.nodes)].url
 		proctest.Eventually(r.t, s.id+" to be read", func() bool {
 			return c.readPages(s, 100, 1, false) && c.readPages(s, 100, math.MaxInt, true) &&
-				c.readTotals(history.Stats, s) && c.readTotals(history.Counts, s)
+				c.send(readOf(history.Stats, s)) && c.send(readOf(history.Counts, s))
 		})
 	}
 }
 
 // finish audits twice: what the running nodes show, and what new ones find in Postgres alone.
+// In between, everyone returns to visible, which would expose a visit made while hidden that had kept its identity.
 func (r *run) finish() {
+	r.settle()
 	r.audit()
+	for i := 0; i < len(r.traffic.spaces); i += spacesPerCrowd {
+		for _, visitor := range r.traffic.spaces[i].crowd[:hideable] {
+			r.setState(history.Show, visitor)
+		}
+	}
 	for _, n := range r.nodes {
 		n.stop()
-		r.noteProgress(n.id, r.traffic.now())
 	}
 	for _, n := range r.nodes {
 		n.start()
@@ -158,7 +178,7 @@ func (r *run) finish() {
 	for _, n := range r.nodes {
 		log := n.log()
 		searchForAnonymous(r.t, "the log of "+n.name, []byte(log))
-		for _, unwanted := range []string{visitorPrefix, namePrefix, restoreMessage} {
+		for _, unwanted := range []string{visitorPrefix, namePrefix, alwaysHidden, restoreMessage} {
 			if strings.Contains(log, unwanted) {
 				r.t.Errorf("the log of %s holds %q", n.name, unwanted)
 			}
@@ -168,18 +188,15 @@ func (r *run) finish() {
 
 func (r *run) check() {
 	h := &history.History{
-		Ops: r.traffic.ops, Gaps: r.gaps(), SpaceLimit: spaceLimit, Window: limitWindow, SubWindow: limitWindow / limitBuckets,
-		InFlight: requestTimeout, ClockError: lease / 2,
-	}
-	if len(r.nodes) == 1 && len(h.Gaps) > 0 {
-		r.t.Fatal("a lone node lost a lease to another")
+		Ops: r.traffic.ops, SpaceLimit: spaceLimit, Window: limitWindow, SubWindow: limitWindow / limitBuckets,
+		DedupeWindow: dedupeWindow, InFlight: requestTimeout, ClockError: lease / 2,
 	}
 	for _, n := range r.nodes {
 		n.kill()
 	}
 	verdict := h.Check()
-	r.t.Logf("checked %d spaces; %d partitions were taken from a silent node; %d entries were linearized, and %d left undecided",
-		len(r.traffic.spaces), len(h.Gaps), verdict.Linearized, verdict.Undecided)
+	r.t.Logf("checked %d spaces; %d entries were linearized, and %d left undecided",
+		len(r.traffic.spaces), verdict.Linearized, verdict.Undecided)
 	found := map[history.Breach]int{}
 	for _, v := range verdict.Violations {
 		if found[v.Breach]++; found[v.Breach] <= 5 {

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -20,23 +21,17 @@ const (
 	spacesPerCrowd = 32
 
 	visitorPrefix, namePrefix, anonymousPrefix = "person-", "named-", "unnamed-"
+	// alwaysHidden is hidden before the traffic starts, and then visits under its own id.
+	alwaysHidden = "incognito"
 )
 
-var anonymousIDs = []string{anonymousPrefix + "a", anonymousPrefix + "b", anonymousPrefix + "c"}
+var anonymousIDs = []string{anonymousPrefix + "a", anonymousPrefix + "b", anonymousPrefix + "c", alwaysHidden}
 
 type space struct {
 	id       string
 	crowd    []string
 	allKeyed bool // every visit has a visit_id, so that none stays in doubt
 	recorded atomic.Int64
-}
-
-// request is an Op that is yet to be sent.
-type request struct {
-	history.Op
-	space   *space
-	keyed   bool // it has a visit_id
-	inDoubt bool // an earlier attempt may have taken effect
 }
 
 // traffic is the clients, and the record of all that they were told.
@@ -47,7 +42,8 @@ type traffic struct {
 	requests   atomic.Int64 // that were answered
 	counts     [history.Counts + 1][history.Unknown + 1]atomic.Int64
 	keepSpaces atomic.Bool
-	again      chan request // writes to send once more, to any node
+	paused     atomic.Bool
+	retries    chan *request // writes to send once more, to any node
 
 	mu     sync.Mutex
 	ops    []*history.Op
@@ -57,7 +53,7 @@ type traffic struct {
 }
 
 func newTraffic(t *testing.T, slots int) *traffic {
-	tr := &traffic{t: t, began: time.Now(), again: make(chan request, 1<<17)}
+	tr := &traffic{t: t, began: time.Now(), retries: make(chan *request, 1<<17)}
 	for i := range slots {
 		tr.slots = append(tr.slots, tr.newSpace(i))
 	}
@@ -100,86 +96,11 @@ func (tr *traffic) pickSpace(random *rand.Rand) *space {
 	return tr.slots[slot]
 }
 
-func (tr *traffic) newRequest(random *rand.Rand, kind history.Kind, s *space) request {
-	r := request{space: s, Op: history.Op{Kind: kind, Write: tr.writes.Add(1), Space: s.id, Visitor: s.crowd[random.IntN(len(s.crowd))]}}
-	// An hour back, which is before anything that a skewed clock shows.
-	date := tr.began.Add(tr.now()/10-time.Hour).UnixMilli() + random.Int64N(2000)
-	switch kind {
-	case history.Visit:
-		r.keyed = s.allKeyed || random.IntN(4) == 0
-		if random.IntN(10) == 0 {
-			r.Visitor = ""
-		}
-		if random.IntN(8) == 0 {
-			r.Date = date
-		}
-	case history.Seen:
-		r.Visitor, r.Date = "", date
-	case history.Block, history.Unblock:
-		r.Visitor = s.crowd[random.IntN(2)]
-	case history.EraseVisitor:
-		r.Space = ""
-	case history.EraseSpace:
-		r.Visitor = ""
-	default:
-	}
-	return r
-}
-
-// step makes one request, or reads one list, and reports whether the node served it.
-func (c *client) step(random *rand.Rand) (served bool) {
-	if random.IntN(4) == 0 {
-		select {
-		case r := <-c.again:
-			return c.send(r)
-		default:
-		}
-	}
-	s := c.pickSpace(random)
-	send := func(kind history.Kind) bool { return c.send(c.newRequest(random, kind, s)) }
-	switch dice := random.IntN(2000); {
-	case dice < 1100:
-		return send(history.Visit)
-	case dice < 1260:
-		batch, backfill, scattered := make([]request, 2+random.IntN(30)), random.IntN(8) == 0, random.IntN(4) > 0
-		if !scattered {
-			batch = batch[:min(len(batch), 5)]
-		}
-		for i := range batch {
-			batch[i] = c.newRequest(random, history.Visit, s)
-			if batch[i].Backfill = backfill; scattered {
-				s = c.pickSpace(random)
-			}
-		}
-		return c.sendBatch(batch)
-	case dice < 1700:
-		return c.readPages(s, 20, 1, false)
-	case dice < 1780:
-		return c.readPages(s, 10+random.IntN(91), 3, random.IntN(2) == 0)
-	case dice < 1860:
-		return c.readTotals(history.Stats, s)
-	case dice < 1890:
-		return c.readTotals(history.Counts, s)
-	case dice < 1950:
-		return send(history.Seen)
-	case dice < 1974:
-		return send(history.Remove)
-	case dice < 1983:
-		return send(history.Block)
-	case dice < 1995:
-		return send(history.Unblock)
-	case dice < 1998:
-		return send(history.EraseVisitor)
-	default:
-		return send(history.EraseSpace)
-	}
-}
-
 // record adds an answer to the history, and queues the write again if its caller would send it again.
-func (tr *traffic) record(r request) (served bool) {
+func (tr *traffic) record(r *request) (served bool) {
 	tr.counts[r.Kind][r.Outcome].Add(1)
 	served = r.Outcome < history.Refused
-	if r.Kind >= history.Page && !served {
+	if r.Kind.IsRead() && !served {
 		return false
 	}
 	op := r.Op
@@ -189,13 +110,39 @@ func (tr *traffic) record(r request) (served bool) {
 	if r.Kind == history.Visit && r.Outcome == history.Done {
 		r.space.recorded.Add(1)
 	}
-	r.inDoubt = r.Outcome == history.Unknown || r.inDoubt && !served
+	retry := *r
+	retry.At, retry.firstCall = 0, cmp.Or(r.firstCall, r.Call)
+	retry.inDoubt = r.Outcome == history.Unknown || r.inDoubt && !served
 	repeatable := r.keyed || r.Kind != history.Visit
-	if r.inDoubt && repeatable || r.keyed && r.Outcome == history.Done && r.Write%16 == 0 {
-		r.At = 0
-		tr.again <- r
+	if retry.inDoubt && repeatable || r.keyed && r.Outcome == history.Done && r.Write%16 == 0 {
+		tr.retries <- &retry
 	}
 	return served
+}
+
+// nextRetry is nil if none is waiting. It gives up on a visit whose visit_id is about to be forgotten.
+func (tr *traffic) nextRetry() *request {
+	for {
+		select {
+		case r := <-tr.retries:
+			if !r.keyed || tr.now()-r.firstCall < dedupeWindow-lease {
+				return r
+			}
+		default:
+			return nil
+		}
+	}
+}
+
+// replayedLate notes that the writes in doubt from one period reached Postgres only now.
+func (tr *traffic) replayedLate(from, until time.Duration) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	for _, op := range tr.ops {
+		if op.Outcome == history.Unknown && op.Return >= from && op.Call <= until && op.Kind <= history.Seen {
+			op.ReplayedAt = tr.now()
+		}
+	}
 }
 
 // answered counts the operations whose outcome was definite, and no 503.

@@ -15,23 +15,28 @@ func (s *space) checkAnswers() {
 			}
 			continue
 		}
-		if w.answered < op.Call && !w.hidden(op.Call, op.Return) {
+		if w.answered < op.Call && !s.keyMayHaveExpired(w, op) {
 			s.report(Doubled, op, "its visit_id was answered at %v", w.answered)
 		}
 		changes := s.changesOf(op.Visitor)
 		mustBlock, mayBlock := blockedDuring(op, changes)
+		banned, hidden := s.states[op.Visitor].holds(op.Call, op.Return, Ban), s.states[op.Visitor].holds(op.Call, op.Return, Hide)
 		mustErase, mayErase := false, false
 		for _, c := range changes {
 			if op.Date != 0 && c.Kind != Unblock {
-				mustErase, mayErase = mustErase || c.answered < op.Call, mayErase || c.start <= op.Return
+				// A hidden member's visit is anonymous, so only an erasure of the space is sure to cover it.
+				covers := c.Kind == EraseSpace || !hidden.may
+				mustErase, mayErase = mustErase || covers && c.answered < op.Call, mayErase || c.start <= op.Return
 			}
 		}
 		switch {
 		case op.Outcome == Done && mustBlock:
 			s.report(Resurrected, op, "the visitor was blocked")
+		case op.Outcome == Done && banned.must:
+			s.report(Resurrected, op, "the visitor was banned")
 		case op.Outcome == Done && mustErase:
 			s.report(Resurrected, op, "it is dated before a removal that covers it")
-		case op.Outcome == Blocked && !mayBlock, op.Outcome == Erased && !mayErase:
+		case op.Outcome == Blocked && !mayBlock, op.Outcome == Erased && !mayErase, op.Outcome == Banned && !banned.may:
 			s.report(Invented, op, "no change that stands explains it")
 		}
 	}
@@ -56,7 +61,7 @@ func blockedDuring(op *Op, changes []*write) (must, may bool) {
 
 // checkLimit counts the visits that surely lie within one window, and those that could explain a refusal.
 func (s *space) checkLimit() {
-	spending := slices.DeleteFunc(slices.Clone(s.attempts), func(op *Op) bool {
+	counting := slices.DeleteFunc(slices.Clone(s.attempts), func(op *Op) bool {
 		return op.Backfill || op.Outcome != Done && op.Outcome != Unknown
 	})
 	for _, op := range s.attempts {
@@ -64,8 +69,8 @@ func (s *space) checkLimit() {
 		switch {
 		case op.Outcome == Done && !op.Backfill:
 			from := op.Return - s.Window
-			for _, other := range spending {
-				if other.Outcome == Done && other.Call > from && other.Return <= op.Return && !s.byID[other.Write].hidden(from, op.Return) {
+			for _, other := range counting {
+				if other.Outcome == Done && other.Call > from && other.Return <= op.Return {
 					count++
 				}
 			}
@@ -73,7 +78,7 @@ func (s *space) checkLimit() {
 				s.report(OverLimit, op, "%d visits were accepted in the window that ends with it", count)
 			}
 		case op.Outcome == SpaceLimited:
-			for _, other := range spending {
+			for _, other := range counting {
 				if other.Call <= op.Return && s.endOf(other) >= op.Call-s.Window-s.SubWindow-s.ClockError {
 					count++
 				}

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"footprints/internal/visit"
 )
 
 const never = time.Duration(math.MaxInt64)
@@ -22,7 +20,10 @@ type write struct {
 	at         int64         // the time that it was answered with, if any
 
 	listed, counted fate
-	gaps            []Gap
+	// Of a visit: whether its visitor was hidden when it came, which makes it anonymous.
+	incognito certainty
+	// repeats counts the attempts at a visit that came so late that its visit_id may have been forgotten.
+	repeats int64
 }
 
 // fate is how removals bear on a write.
@@ -31,24 +32,25 @@ type fate struct {
 	goneFrom  time.Duration // one has, by this
 }
 
-// space is the history of one space, with the erasures of its visitors.
+// space is the history of one space, with the site-wide changes to its visitors.
 type space struct {
 	*History
-	verdict  *Verdict
-	attempts []*Op // at visits
-	reads    []*Op
-	visits   []*write
-	marks    []*write
-	byID     map[int64]*write
-	changes  map[string][]*write // by visitor; erasures of the space are under ""
+	verdict       *Verdict
+	attempts      []*Op // at visits
+	reads         []*Op
+	visits        []*write
+	marks         []*write
+	byID          map[int64]*write
+	changes       map[string][]*write // removals and blocks by visitor; erasures of the space are under ""
+	states, names map[string]register // by visitor
 }
 
 // Check goes through the history one space at a time.
 func (h *History) Check() *Verdict {
-	bySpace, erasures := map[string][]*Op{}, map[string][]*Op{}
+	bySpace, siteWide := map[string][]*Op{}, map[string][]*Op{}
 	for _, op := range h.Ops {
-		if op.Kind == EraseVisitor {
-			erasures[op.Visitor] = append(erasures[op.Visitor], op)
+		if op.Kind.IsSiteWide() {
+			siteWide[op.Visitor] = append(siteWide[op.Visitor], op)
 		} else {
 			bySpace[op.Space] = append(bySpace[op.Space], op)
 		}
@@ -58,10 +60,10 @@ func (h *History) Check() *Verdict {
 		ops, met := bySpace[id], map[string]bool{}
 		for _, op := range bySpace[id] {
 			if !met[op.Visitor] {
-				ops, met[op.Visitor] = append(ops, erasures[op.Visitor]...), true
+				ops, met[op.Visitor] = append(ops, siteWide[op.Visitor]...), true
 			}
 		}
-		s := h.newSpace(verdict, visit.KeyOfSpace(id).Partition(), ops)
+		s := h.newSpace(verdict, ops)
 		for _, op := range s.reads {
 			s.checkRead(op)
 		}
@@ -73,24 +75,22 @@ func (h *History) Check() *Verdict {
 	return verdict
 }
 
-func (h *History) newSpace(verdict *Verdict, partition visit.Partition, ops []*Op) *space {
-	s := &space{History: h, verdict: verdict, byID: map[int64]*write{}, changes: map[string][]*write{}}
+func (h *History) newSpace(verdict *Verdict, ops []*Op) *space {
+	s := &space{
+		History: h, verdict: verdict, byID: map[int64]*write{}, changes: map[string][]*write{},
+		states: map[string]register{}, names: map[string]register{},
+	}
 	slices.SortStableFunc(ops, func(a, b *Op) int { return cmp.Compare(a.Call, b.Call) })
 	for _, op := range ops {
-		if op.Kind < Page {
+		if !op.Kind.IsRead() {
 			s.addAttempt(op)
 		} else if op.Outcome == Done {
 			s.reads = append(s.reads, op)
 		}
 	}
-	gaps := slices.DeleteFunc(slices.Clone(h.Gaps), func(g Gap) bool { return g.Partition != partition })
 	for _, w := range slices.Concat(s.visits, s.marks) {
 		w.listed, w.counted = w.fateUnder(s.changesOf(w.Visitor)), w.fateUnder(s.changes[""])
-		for _, g := range gaps {
-			if w.end >= g.Flushed && w.start <= g.From {
-				w.gaps = append(w.gaps, g)
-			}
-		}
+		w.incognito = s.states[w.Visitor].holds(w.start, w.end, Hide)
 	}
 	return s
 }
@@ -105,6 +105,13 @@ func (s *space) addAttempt(op *Op) {
 			s.visits = append(s.visits, w)
 		case Seen:
 			s.marks = append(s.marks, w)
+		case Hide, Ban, Show:
+			s.states[op.Visitor] = append(s.states[op.Visitor], w)
+		case Rename:
+			s.names[op.Visitor] = append(s.names[op.Visitor], w)
+		case EraseVisitor:
+			s.names[op.Visitor] = append(s.names[op.Visitor], w)
+			fallthrough
 		default:
 			s.changes[op.Visitor] = append(s.changes[op.Visitor], w)
 		}
@@ -113,8 +120,11 @@ func (s *space) addAttempt(op *Op) {
 		s.attempts = append(s.attempts, op)
 	}
 	if op.Outcome == Done || op.Outcome == Unknown {
+		if s.keyMayHaveExpired(w, op) {
+			w.repeats++
+		}
 		w.effective = append(w.effective, op)
-		w.Op, w.start, w.end = w.effective[0], w.effective[0].Call, s.endOf(op)
+		w.Op, w.start, w.end = w.effective[0], w.effective[0].Call, max(w.end, s.endOf(op))
 		w.at = cmp.Or(w.at, op.At)
 	}
 	if op.Outcome == Done || op.Outcome == Duplicate && w.answered == never && w.start != never {
@@ -122,10 +132,15 @@ func (s *space) addAttempt(op *Op) {
 	}
 }
 
+// keyMayHaveExpired reports whether an attempt at a visit can have come after the dedupe window of an earlier one.
+func (s *space) keyMayHaveExpired(w *write, op *Op) bool {
+	return op.Kind == Visit && w.start < op.Call && op.Return-w.start > s.DedupeWindow-s.ClockError
+}
+
 // endOf is the latest time at which an attempt can take effect.
 func (s *space) endOf(op *Op) time.Duration {
 	if op.Outcome == Unknown {
-		return op.Return + s.InFlight
+		return max(op.Return+s.InFlight, op.ReplayedAt)
 	}
 	return op.Return
 }
@@ -154,18 +169,8 @@ func (w *write) fateUnder(changes []*write) fate {
 	return f
 }
 
-// hidden reports whether a gap can keep the write from its space's owner at some time in an interval.
-func (w *write) hidden(from, until time.Duration) bool {
-	for _, g := range w.gaps {
-		if g.From <= until && g.Until >= from {
-			return true
-		}
-	}
-	return false
-}
-
 func (w *write) mustShow(f fate, read *Op) bool {
-	return w.answered < read.Call && read.Return < f.safeUntil && !w.hidden(read.Call, read.Return)
+	return (w.answered < read.Call || w.Write == read.Follows) && read.Return < f.safeUntil
 }
 
 func (w *write) mayShow(f fate, read *Op) bool {

@@ -7,8 +7,6 @@ package history
 import (
 	"fmt"
 	"time"
-
-	"footprints/internal/visit"
 )
 
 // Kind is what an Op asked for.
@@ -22,14 +20,28 @@ const (
 	Unblock
 	EraseVisitor
 	EraseSpace
+	Rename
+	Hide
+	Ban
+	Show // makes a member visible
 	Page
+	Lookup
 	Stats
 	Counts
 )
 
 func (k Kind) String() string {
-	return [...]string{"visit", "seen mark", "removal", "block", "unblock", "visitor erasure", "space erasure", "page", "stats", "counts"}[k]
+	return [...]string{
+		"visit", "seen mark", "removal", "block", "unblock", "visitor erasure", "space erasure",
+		"rename", "hide", "ban", "return to visible", "page", "look-up", "stats", "counts",
+	}[k]
 }
+
+// IsRead reports whether the kind changes nothing.
+func (k Kind) IsRead() bool { return k >= Page }
+
+// IsSiteWide reports whether the kind concerns a visitor in every space.
+func (k Kind) IsSiteWide() bool { return k == EraseVisitor || k >= Rename && k <= Show }
 
 // Outcome is what an Op was told.
 type Outcome uint8
@@ -38,6 +50,7 @@ const (
 	Done Outcome = iota
 	Duplicate
 	Blocked
+	Banned
 	Erased
 	SpaceLimited
 	VisitorLimited
@@ -46,17 +59,23 @@ const (
 )
 
 func (o Outcome) String() string {
-	return [...]string{"done", "duplicate", "blocked", "erased", "space limit", "visitor limit", "refused", "unknown"}[o]
+	return [...]string{"done", "duplicate", "blocked", "banned", "erased", "space limit", "visitor limit", "refused", "unknown"}[o]
 }
 
 // Op is one request, or one item of a batch.
 type Op struct {
 	Kind    Kind
 	Outcome Outcome
-	// Write is shared by all attempts at one write. A visit gives it as its name, so that an entry says which visit it shows.
+	// Write is shared by all attempts at one write. A visit gives it as its source and its name,
+	// and a rename as its name, so that an entry says which writes it shows.
 	Write          int64
 	Space, Visitor string // an anonymous visit has no Visitor
 	Call, Return   time.Duration
+
+	// Follows is the Write of a visit that was recorded earlier in the same batch, which this read must therefore show.
+	Follows int64
+	// ReplayedAt is set for a write in doubt whose journal was put aside, and reached Postgres by this time.
+	ReplayedAt time.Duration
 
 	Backfill bool
 	// Date is that of a late visit or a seen mark. It must lie before anything that a server's clock shows during the run.
@@ -83,29 +102,23 @@ type Reading struct {
 type Entry struct {
 	Visitor   string
 	Write, At int64
+	Name      int64 // the Write that its name came from
 	Count     int64 // zero unless it was asked for
 	New       bool
 }
 
-// Gap is the stated limit of a cluster: a partition was taken from a node that had not flushed it.
-type Gap struct {
-	Partition visit.Partition
-	Flushed   time.Duration // the node had flushed all that it answered before this
-	From      time.Duration // when the partition was taken
-	Until     time.Duration // when the node's journal was in Postgres, and the new owner had to know it
-}
-
 // History is one run.
 type History struct {
-	// Ops must leave no removal, block or unblock in doubt: each is repeated until it is Done.
-	Ops  []*Op
-	Gaps []Gap
+	// Ops must leave only visits in doubt: every other write is repeated until it is Done.
+	Ops []*Op
 
 	SpaceLimit        int
 	Window, SubWindow time.Duration
+	// DedupeWindow is how long a visit_id is remembered.
+	DedupeWindow time.Duration
 	// InFlight is how long after an Unknown answer a write can still be on its way to the owner.
 	InFlight time.Duration
-	// ClockError is how much time the limiter's clock can lose as it passes from one process to another.
+	// ClockError is how much time the cluster's monotonic clock can lose as it passes from one process to another.
 	ClockError time.Duration
 }
 
@@ -121,6 +134,7 @@ const (
 	OverLimit    Breach = "promise 3: over the limit"
 	HeldBack     Breach = "promise 3: refused for too long"
 	Resurrected  Breach = "promise 4: what was removed is back"
+	Exposed      Breach = "promise 4: a hidden member, or a visit made while hidden, is shown"
 	EmptyList    Breach = "promise 6: an empty list in place of the visitors"
 )
 

@@ -13,14 +13,15 @@ import (
 // A search for one order that explains every answer finds that. It stays small by taking one
 // visitor's entry at a time, in spaces with few visitors.
 const (
-	mostVisitors = 12
-	searchTime   = time.Second
+	maxVisitors = 12
+	searchTime  = time.Second
 )
 
 // entryState is the model of one visitor's entry.
 type entryState struct {
 	shown, date, count int64 // shown is the Write of the visit that it shows, or zero
 	blocked            bool
+	hidden, banned     bool
 }
 
 var entryModel = (&porcupine.NondeterministicModel{
@@ -28,7 +29,11 @@ var entryModel = (&porcupine.NondeterministicModel{
 	Step: func(state, input, _ any) []any {
 		before := state.(entryState)
 		if entry, isRead := input.(Entry); isRead {
-			if entry.Write != before.shown || entry.Count != 0 && entry.Count != before.count {
+			shown := before.shown
+			if before.hidden || before.banned {
+				shown = 0
+			}
+			if entry.Write != shown || entry.Count != 0 && entry.Count != before.count {
 				return nil
 			}
 			return []any{before}
@@ -56,38 +61,49 @@ type effect struct {
 func (e entryState) after(op *Op) (after entryState, possible bool) {
 	switch op.Kind {
 	case Visit:
+		if e.hidden || e.banned {
+			return e, !e.blocked && !e.banned
+		}
 		if date := cmp.Or(op.Date, math.MaxInt64); date >= e.date {
 			e.shown, e.date = op.Write, date
 		}
 		e.count++
 		return e, !e.blocked
-	case Unblock:
-		e.blocked = false
+	case Hide, Ban, Show:
+		e.hidden, e.banned = op.Kind == Hide, op.Kind == Ban
 		return e, true
-	case Block, EraseSpace:
-		return entryState{blocked: op.Kind == Block}, true
+	case Block, Unblock, EraseSpace:
+		e.blocked = op.Kind == Block
 	default:
-		return entryState{blocked: e.blocked}, true
 	}
+	if op.Kind != Unblock {
+		e.shown, e.date, e.count = 0, 0, 0
+	}
+	return e, true
+}
+
+// isOneStep is false for a visit that may count twice, or that may have arrived long after it was stamped.
+func (w *write) isOneStep() bool {
+	return w.repeats == 0 && !slices.ContainsFunc(w.effective, func(op *Op) bool { return op.ReplayedAt != 0 })
 }
 
 func (s *space) linearize() {
 	byVisitor := map[string][]porcupine.Operation{}
-	inGap := map[string]bool{} // their visits came and went, as the limit of a cluster allows
+	beyondModel := map[string]bool{}
 	for _, w := range s.visits {
-		inGap[w.Visitor] = inGap[w.Visitor] || len(w.gaps) > 0
+		beyondModel[w.Visitor] = beyondModel[w.Visitor] || !w.isOneStep()
 		if w.Visitor != "" && w.start != never {
 			byVisitor[w.Visitor] = append(byVisitor[w.Visitor], operation(effect{w.Op, w.answered != never}, w.start, w.end))
 		}
 	}
-	if len(byVisitor) > mostVisitors {
+	if len(byVisitor) > maxVisitors {
 		return
 	}
 	for visitor, ops := range byVisitor {
-		if inGap[visitor] {
+		if beyondModel[visitor] {
 			continue
 		}
-		for _, c := range s.changesOf(visitor) {
+		for _, c := range slices.Concat(s.changesOf(visitor), s.states[visitor]) {
 			// Unlike a visit, a change takes effect anew with each attempt.
 			for _, op := range c.effective {
 				ops = append(ops, operation(effect{op, op.Outcome == Done}, op.Call, c.end))
@@ -97,7 +113,7 @@ func (s *space) linearize() {
 			r := op.Reading
 			if i := slices.IndexFunc(r.Entries, func(e Entry) bool { return e.Visitor == visitor }); i >= 0 {
 				ops = append(ops, operation(r.Entries[i], op.Call, op.Return))
-			} else if op.Kind == Page && r.After == 0 && !r.More {
+			} else if op.Kind == Page && r.After == 0 && !r.More || op.Kind == Lookup && op.Visitor == visitor {
 				ops = append(ops, operation(Entry{}, op.Call, op.Return))
 			}
 		}
