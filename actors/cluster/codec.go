@@ -75,8 +75,8 @@ func failedAnswer(id uint64, err error) *wire.Answer {
 // decodeAnswer fills in replies. An answer that makes no sense is as good as none.
 func decodeAnswer(answer *wire.Answer, replies []command.Reply) error {
 	if answer.Failed {
-		var failure [1]command.Reply
-		if !decodeReplies(answer.Responses, failure[:]) || failure[0].Err == nil {
+		failure := make([]command.Reply, 1)
+		if !decodeReplies(answer.Responses, failure) || failure[0].Err == nil {
 			return command.ErrNoAnswer
 		}
 		return failure[0].Err
@@ -92,7 +92,7 @@ func decodeReplies(encoded [][]byte, replies []command.Reply) (ok bool) {
 		return false
 	}
 	var response command.Response
-	for i := range encoded {
+	for i := range replies {
 		response = command.Response{}
 		if response.UnmarshalVTUnsafe(encoded[i]) != nil {
 			return false
