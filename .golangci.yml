@@ -49,6 +49,26 @@ linters:
           deny:
             - { pkg: footprints/api, desc: imports run from api to actors }
             - { pkg: footprints/client, desc: the server does not depend on its client }
+        # Within actors too: each rule lists what its packages may take from the others.
+        below-actors:
+          files: ["${config-path}/actors/*/**", "!$test"]
+          deny:
+            - { pkg: footprints/actors$, desc: the node imports its parts }
+            - { pkg: footprints/actors/owner, desc: only the node imports the owner }
+        state-machines:
+          files: ["${config-path}/actors/{space,command,recent,window}/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - footprints/actors/command
+            - footprints/actors/recent
+            - footprints/actors/window
+            - footprints/internal/visit
+            - google.golang.org/protobuf
+        host-and-placement:
+          files: ["${config-path}/actors/{host,placement}/**", "!$test"]
+          deny:
+            - { pkg: footprints/actors, desc: these know nothing of spaces or of the node }
         persistence:
           files: ["${config-path}/persistence/**", "${config-path}/migrations/**", "!$test"]
           deny:
