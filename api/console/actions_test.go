@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp/kb"
+
+	"footprints/internal/testkit/apitest"
 )
 
 func testDoubleClickOnUnblock(p page) {
@@ -12,6 +14,7 @@ func testDoubleClickOnUnblock(p page) {
 	p.api.Must(204, "PUT", "/spaces/unblock/blocks/ben", "")
 	front := p.startProxy()
 	p.Open(front.url + "#space=unblock")
+	p.unlock()
 	p.Click("#lists [value=blocks]")
 	p.Expect(`document.querySelectorAll("#people li").length`, "2")
 	first := p.Eval(`document.querySelector("#people .name").textContent`)
@@ -32,6 +35,7 @@ func testDoubleClickOnUnblock(p page) {
 func testDoubleClickOnSend(p page) {
 	front := p.startProxy()
 	p.Open(front.url + "#space=send")
+	p.unlock()
 	p.Shows("#total", "0")
 	button := p.centre("#test-send")
 	p.clickAt(button, 1)
@@ -106,6 +110,14 @@ func testMarkSeenAwayFromTheTop(p page) {
 	p.Shows(names)
 	p.Click("#mark-seen")
 	p.Shows("#unread", "0")
+
+	p.Log("A late visit is unread although it is dated before the mark, and a click clears that too.")
+	late := map[string]any{"visitor_id": "late", "visited_at": time.Now().Add(-time.Minute)}
+	p.api.Must(201, "POST", "/spaces/seen/visits", apitest.JSON(late))
+	p.Click("#lists [value=visitors]")
+	p.Shows("#unread, #people li:has(.new:not([hidden])) .name", "1", "late")
+	p.Click("#mark-seen")
+	p.Shows("#unread, #people .new", "0")
 }
 
 func testMarkSeenWithoutAList(p page) {
@@ -113,6 +125,7 @@ func testMarkSeenWithoutAList(p page) {
 	front := p.startProxy()
 	front.broken.Store("/visitors")
 	p.Open(front.url + "#space=unloaded")
+	p.unlock()
 	p.Shows("#live", "Live")
 	p.Click("#mark-seen")
 	p.says("#toast", "Nobody was marked")

@@ -33,13 +33,6 @@ type page struct {
 	api apitest.Client
 }
 
-// startServer gives the page a server of its own, in place of the one that the tests share.
-func (p *page) startServer(args ...string) *proctest.Process {
-	server := proctest.Start(p, append([]string{"--database-url", pgtest.URL(p)}, args...)...)
-	p.api = apitest.New(p, server.URL)
-	return server
-}
-
 // openSpace waits for the stream too, so that the test's next visit arrives live.
 func (p page) openSpace(id string) {
 	p.Helper()

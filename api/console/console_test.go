@@ -18,20 +18,26 @@ const (
 	firstName = "#people li:first-child .name"
 )
 
-// The tests share one browser and one server, so each uses ids of its own.
+// The tests share one browser and two servers, so each uses ids of its own.
 func TestConsole(t *testing.T) {
 	browser := browsertest.Start(t)
-	server := proctest.Start(t, "--database-url", pgtest.URL(t), "--space-limit", "50", "--limit-window", "10m")
-	for name, test := range map[string]func(page){
+	run := func(api apitest.Client, tests map[string]func(page)) {
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				own := api
+				own.T = t
+				test(page{browser.NewTab(t), own})
+			})
+		}
+	}
+
+	keyless := proctest.Start(t, "--database-url", pgtest.URL(t), "--space-limit", "50", "--limit-window", "10m")
+	run(apitest.New(t, keyless.URL), map[string]func(page){
 		"a session":             testSession,
-		"keys":                  testKeys,
-		"key during an outage":  testKeyDuringOutage,
-		"double click unblock":  testDoubleClickOnUnblock,
-		"double click send":     testDoubleClickOnSend,
 		"double tap":            testDoubleTap,
 		"back during question":  testBackDuringQuestion,
 		"mark seen elsewhere":   testMarkSeenAwayFromTheTop,
-		"mark seen unloaded":    testMarkSeenWithoutAList,
 		"postgres down":         testPostgresDown,
 		"server down":           testServerDown,
 		"server hung":           testServerHung,
@@ -42,13 +48,23 @@ func TestConsole(t *testing.T) {
 		"accessibility":         testAccessibility,
 		"refusal":               testRefusal,
 		"anonymous visit":       testAnonymousVisit,
+		"profile":               testProfile,
+		"export and erasure":    testExportAndErasure,
+		"trend":                 testTrend,
+		"row details":           testRowDetails,
 		"blanks":                testBlanks,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(page{browser.NewTab(t), apitest.New(t, server.URL)})
-		})
-	}
+	})
+
+	// Only a server with keys answers through a proxy.
+	keyed := proctest.Start(t, "--database-url", pgtest.URL(t),
+		"--api-key", fullKey, "--app-key", appKey, "--read-key", readKey, "--record-key", recordKey)
+	run(apitest.New(t, keyed.URL).With("Authorization", "Bearer "+fullKey), map[string]func(page){
+		"keys":                 testKeys,
+		"key during an outage": testKeyDuringOutage,
+		"double click unblock": testDoubleClickOnUnblock,
+		"double click send":    testDoubleClickOnSend,
+		"mark seen unloaded":   testMarkSeenWithoutAList,
+	})
 }
 
 func testSession(p page) {

@@ -12,13 +12,15 @@ const (
 	memberControls = "#member :is(#profile, #privacy) button:enabled"
 )
 
-func (p *page) startServerWithKeys() {
-	p.startServer("--api-key", fullKey, "--app-key", appKey, "--read-key", readKey, "--record-key", recordKey)
-	p.api = p.api.With("Authorization", "Bearer "+fullKey)
+// unlock answers the key prompt with the full key.
+func (p page) unlock() {
+	p.Helper()
+	p.Shows("#key-title", "This server needs a key")
+	p.Press("#key", fullKey+kb.Enter)
+	p.Shows("#key-title")
 }
 
 func testKeys(p page) {
-	p.startServerWithKeys()
 	p.Open(p.api.URL + "/#space=bob")
 	p.Shows("#key-title, #space h1", "This server needs a key")
 	p.Press("#key", "wrong"+kb.Enter)
@@ -43,18 +45,16 @@ func testKeys(p page) {
 	p.Shows(memberControls, "Save profile")
 
 	p.Click("#forget-key")
-	p.Shows("#key-title", "This server needs a key")
-	p.Press("#key", fullKey+kb.Enter)
+	p.unlock()
 	p.Shows("#key-kind, "+memberControls, "Save profile", "Export", "Erase visitor", "Erase their space")
 	p.Expect(`[location.href, ...performance.getEntriesByType("resource").map(e => e.name)].filter(url => url.includes("key-for") || !url.startsWith(origin))`, "")
 	p.Expect("localStorage.length + document.cookie.length", "0")
 }
 
 func testKeyDuringOutage(p page) {
-	p.startServerWithKeys()
-	p.api.Visit("bob", "cal")
+	p.api.Visit("outage", "cal")
 	front := p.startProxy()
-	p.Open(front.url + "#space=bob")
+	p.Open(front.url + "#space=outage")
 	p.Shows("#key-title", "This server needs a key")
 
 	front.broken.Store("/status")

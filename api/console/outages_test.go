@@ -48,7 +48,8 @@ func testServerDown(p page) {
 }
 
 func testServerHung(p page) {
-	server := p.startServer()
+	server := proctest.Start(p, "--database-url", pgtest.URL(p))
+	p.api = apitest.New(p, server.URL)
 	p.openSpace("bob")
 	p.Shows("#health", "Healthy")
 	server.Signal(syscall.SIGSTOP)
