@@ -102,7 +102,7 @@ func (t *tx) walkClaims(ctx context.Context, w *walk) (more bool, err error) {
 	if rows, err = t.addRivalClaims(ctx, rows); err != nil {
 		return false, err
 	}
-	if err := t.adjustTotals(ctx, t.retry(rows, w)); err != nil {
+	if err := t.adjustTotals(ctx, t.rejudge(rows, w)); err != nil {
 		return false, err
 	}
 	t.announceUndone(keys)
@@ -155,10 +155,14 @@ func (t *tx) addRivalClaims(ctx context.Context, dropped []claimRow) ([]claimRow
 	return rows, err
 }
 
-// retry judges the kept claims again without the dropped ones, stores them, and returns how the totals change.
-func (t *tx) retry(rows []claimRow, w *walk) []*Delta {
+// rejudge judges the kept claims again without the dropped ones, stores them, and returns how the totals change.
+func (t *tx) rejudge(rows []claimRow, w *walk) []*Delta {
 	slices.SortFunc(rows, func(a, b claimRow) int { return cmp.Compare(a.number, b.number) })
-	var changes deltaSet
+	var (
+		changes          deltaSet
+		places           []pgtype.TID
+		claims, receipts [][]byte
+	)
 	trial := retrial{}
 	for _, row := range rows {
 		for i := range row.claims {
@@ -176,10 +180,12 @@ func (t *tx) retry(rows []claimRow, w *walk) []*Delta {
 			}
 		}
 		if !row.dropped {
-			claims, receipts := packClaims(row.claims)
-			t.queue(`UPDATE footprints.receipts SET (claims, packed) = ($2, $3) WHERE ctid = $1`, row.place, claims, receipts)
+			packed, issued := packClaims(row.claims)
+			places, claims, receipts = append(places, row.place), append(claims, packed), append(receipts, issued)
 		}
 	}
+	t.queue(`UPDATE footprints.receipts r SET (claims, packed) = (u.claims, u.packed)
+		FROM unnest($1::tid[], $2::bytea[], $3::bytea[]) AS u (place, claims, packed) WHERE r.ctid = u.place`, places, claims, receipts)
 	return changes.all
 }
 

@@ -188,7 +188,7 @@ func (tr *timeReader) readDate(d *digits) (year, month, day int, err error) {
 	case order == "mdy":
 		return third, first, second, nil
 	}
-	return 0, 0, 0, fmt.Errorf("%02d%c%02d%[2]c%[4]d can be day first or month first; add --date-order dmy or --date-order mdy", first, mark, second, third)
+	return 0, 0, 0, fmt.Errorf("is %02d%c%02d%[2]c%[4]d, and such dates may have the day or the month first; add --date-order dmy or --date-order mdy", first, mark, second, third)
 }
 
 // readClock returns the time since midnight, which is zero for a bare date.
