@@ -135,7 +135,7 @@ func (c *importCommand) fromFile(ctx context.Context, logger *slog.Logger) (err 
 // explainOpen keeps a connection string in a driver's own syntax, and so its password, out of the message.
 func explainOpen(path string, err error) error {
 	if errors.Is(err, os.ErrNotExist) && (strings.Contains(path, "@") || strings.Contains(strings.ToLower(path), "password=")) {
-		return errors.New("there is no such file; a database is given as mysql://USER@HOST/DATABASE, postgres://... or redis://...")
+		return errors.New("there is no such file; a database is given as a URL such as mysql://USER@HOST/DATABASE")
 	}
 	return err
 }
