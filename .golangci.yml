@@ -94,7 +94,7 @@ linters:
           files:
             - $all
             - "!$test"
-            - "!${config-path}/{api,client,bench}/**"
+            - "!${config-path}/{api,client,bench,demo}/**"
             - "!${config-path}/internal/testkit/**"
           deny:
             - { pkg: net/http, desc: HTTP lives in api and client }
