@@ -85,7 +85,7 @@ type Op struct {
 }
 
 func (op *Op) String() string {
-	return fmt.Sprintf("%s #%d (%s, %s) at %v..%v: %s", op.Kind, op.Write, op.Space, op.Visitor,
+	return fmt.Sprintf("%s #%d (%s, %s, dated %d) at %v..%v: %s", op.Kind, op.Write, op.Space, op.Visitor, op.Date,
 		op.Call.Round(time.Microsecond), op.Return.Round(time.Microsecond), op.Outcome)
 }
 

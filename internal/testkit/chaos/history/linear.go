@@ -2,8 +2,10 @@ package history
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -123,9 +125,34 @@ func (s *space) linearize() {
 		case porcupine.Unknown:
 			s.verdict.Undecided++
 		case porcupine.Illegal:
-			s.report(Inconsistent, ops[0].Input.(effect).Op, "in the history of the entry that this begins")
+			s.report(Inconsistent, ops[0].Input.(effect).Op, "in the history of the entry that this begins:\n%s", explain(ops))
 		}
 	}
+}
+
+// explain lists the operations that lead up to the first one which no order can place.
+func explain(ops []porcupine.Operation) string {
+	const shown = 24
+	_, info := porcupine.CheckOperationsVerbose(entryModel, ops, searchTime)
+	var longest []int
+	for _, order := range slices.Concat(info.PartialLinearizations()...) {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	stuck := int64(math.MaxInt64)
+	for i, op := range ops {
+		if !slices.Contains(longest, i) {
+			stuck = min(stuck, op.Return)
+		}
+	}
+	var lines []string
+	for _, op := range slices.SortedFunc(slices.Values(ops), func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) }) {
+		if op.Call <= stuck {
+			lines = append(lines, fmt.Sprintf("%v..%v %+v", time.Duration(op.Call), time.Duration(op.Return), op.Input))
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-shown):], "\n")
 }
 
 func operation(input any, call, end time.Duration) porcupine.Operation {
