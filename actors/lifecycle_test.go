@@ -61,6 +61,16 @@ func TestOrderSurvivesAClockThatStepsBack(t *testing.T) {
 	r.expectIDs("bob", "v1", "v3", "v2")
 }
 
+func TestOrderSurvivesAClockThatStepsBackWhileTheLatestVisitorIsHidden(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.must(numbered("bob", 1), setState("v1", "hidden"))
+	r.clock.step(-time.Hour)
+	r.restart()
+	r.must(numbered("bob", 2), setState("v1", "visible"))
+	r.expectIDs("bob", "v2", "v1")
+}
+
 func TestAFlushWhoseAnswerIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
 	proxy := pgtest.NewProxy(t, pgtest.URL(t))

@@ -39,14 +39,15 @@ func (t *tx) readStoredSpaces(spaces []*StoredSpace) {
 		}
 	}
 	var (
-		n, total, anonymous, unique, seenAt, marks int64
-		minutes, quotaUsed                         []byte
-		counts                                     [][]byte
-		blocks, late, idempotency                  []int64 // the last two in pairs
+		n, total, anonymous, unique, seenAt, marks, newest int64
+		minutes, quotaUsed                                 []byte
+		counts                                             [][]byte
+		blocks, late, idempotency                          []int64 // the last two in pairs
 	)
-	t.each([]any{&n, &total, &anonymous, &unique, &seenAt, &marks, &minutes, &quotaUsed, &counts, &blocks, &late, &idempotency}, func() error {
+	t.each([]any{&n, &total, &anonymous, &unique, &seenAt, &marks, &newest, &minutes, &quotaUsed, &counts, &blocks, &late, &idempotency}, func() error {
 		s := spaces[n-1].into
 		s.Total, s.Anonymous, s.Unique, s.Seen = total, anonymous, unique, visit.Seen{At: visit.Time(seenAt), Marks: marks}
+		s.Newest = visit.Time(newest)
 		for _, visitor := range blocks {
 			s.Blocks = append(s.Blocks, visit.VisitorKey(visitor))
 		}
@@ -57,7 +58,10 @@ func (t *tx) readStoredSpaces(spaces []*StoredSpace) {
 			s.IdempotencyKeys = append(s.IdempotencyKeys, visit.Idempotency{Key: visit.IdempotencyKey(idempotency[i]), Expiry: time.Duration(idempotency[i+1])})
 		}
 		return errors.Join(unpack(&s.QuotaUsed, quotaUsed), unpack(&s.Minutes, minutes), unpack(&s.Minutes, counts...))
-	}, `SELECT n, total, anonymous, visitors, seen_at, marks, minutes, spent,
+	}, `SELECT n, total, anonymous, visitors, seen_at, marks,
+			CASE WHEN newest_at < 9223372036854775807 THEN newest_at ELSE coalesce(( -- a row of an earlier release has no bound
+				SELECT max(visited_at) FROM footprints.visitors WHERE space_key = key AND visited_at > 0), 0) END,
+			minutes, spent,
 			CASE WHEN whole AND counted_until >= $3 THEN ARRAY(
 				SELECT minutes FROM footprints.counts WHERE space_key = key AND last_minute >= $3) END,
 			CASE WHEN whole AND has_blocks THEN ARRAY(

@@ -28,7 +28,7 @@ func (s *Space) Invalidate(to Freshness) { s.freshness = max(s.freshness, to) }
 // Restore replaces the space's memory with a snapshot, but for what is never stored.
 func (s *Space) Restore(snapshot *visit.Snapshot, env *Env) {
 	s.list.Fill(snapshot.Entries)
-	s.seen, s.stamped, s.freshness = snapshot.Seen, max(s.stamped, s.list.Newest()), Fresh
+	s.seen, s.stamped, s.freshness = snapshot.Seen, max(s.stamped, s.list.Newest(), snapshot.Newest), Fresh
 
 	s.totals = totals{visits: snapshot.Total, anonymous: snapshot.Anonymous, firstQuarter: uint32(snapshot.MinutesSince.Quarter()) + 1}
 	for _, c := range snapshot.Minutes {

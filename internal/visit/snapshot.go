@@ -4,7 +4,9 @@ package visit
 type Snapshot struct {
 	// Entries is the top of the list, newest first: all of it, or more than ListSize entries.
 	Entries []Entry
-	Seen    Seen
+	// Newest is at or after the time of every entry, the hidden ones included.
+	Newest Time
+	Seen   Seen
 	// Late lists the entries for which Seen.IsLate holds. A visitor may come twice, or have moved past the mark.
 	Late []Position
 

@@ -37,7 +37,9 @@ func (q *SnapshotQuery) start(r *reader) step {
 			s.Late = nil // a stored mark is at most one above the stored count
 		}
 		for i := range u.Arrivals {
-			switch a := &u.Arrivals[i]; {
+			a := &u.Arrivals[i]
+			s.Newest = max(s.Newest, a.At)
+			switch {
 			case a.Hidden:
 				s.Late = slices.DeleteFunc(s.Late, func(p visit.Position) bool { return p.Key == a.Key })
 			case s.Seen.IsLate(&a.Entry):

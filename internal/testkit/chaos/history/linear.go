@@ -23,7 +23,9 @@ const (
 type entryState struct {
 	shown, date, count int64 // shown is the Write of the visit that it shows, or zero
 	blocked            bool
-	hidden, banned     bool
+	// A member's state reaches their new visits and their stored entry in two steps, both before it is answered.
+	state     Kind
+	concealed bool
 }
 
 var entryModel = (&porcupine.NondeterministicModel{
@@ -32,7 +34,7 @@ var entryModel = (&porcupine.NondeterministicModel{
 		before := state.(entryState)
 		if entry, isRead := input.(Entry); isRead {
 			shown := before.shown
-			if before.hidden || before.banned {
+			if before.concealed {
 				shown = 0
 			}
 			if entry.Write != shown || entry.Count != 0 && entry.Count != before.count {
@@ -41,7 +43,7 @@ var entryModel = (&porcupine.NondeterministicModel{
 			return []any{before}
 		}
 		step := input.(effect)
-		after, possible := before.after(step.Op)
+		after, possible := before.after(step)
 		var states []any
 		if possible {
 			states = append(states, after)
@@ -58,13 +60,14 @@ var entryModel = (&porcupine.NondeterministicModel{
 type effect struct {
 	*Op
 	certain bool
+	onEntry bool // the step of a change of state that conceals or reveals the entry
 }
 
-func (e entryState) after(op *Op) (after entryState, possible bool) {
+func (e entryState) after(op effect) (after entryState, possible bool) {
 	switch op.Kind {
 	case Visit:
-		if e.hidden || e.banned {
-			return e, !e.blocked && !e.banned
+		if e.state == Hide || e.state == Ban {
+			return e, !e.blocked && e.state != Ban
 		}
 		if date := cmp.Or(op.Date, math.MaxInt64); date >= e.date {
 			e.shown, e.date = op.Write, date
@@ -72,7 +75,11 @@ func (e entryState) after(op *Op) (after entryState, possible bool) {
 		e.count++
 		return e, !e.blocked
 	case Hide, Ban, Show:
-		e.hidden, e.banned = op.Kind == Hide, op.Kind == Ban
+		if op.onEntry {
+			e.concealed = op.Kind != Show
+		} else {
+			e.state = op.Kind
+		}
 		return e, true
 	case Block, Unblock, EraseSpace:
 		e.blocked = op.Kind == Block
@@ -95,7 +102,7 @@ func (s *space) linearize() {
 	for _, w := range s.visits {
 		beyondModel[w.Visitor] = beyondModel[w.Visitor] || !w.isOneStep()
 		if w.Visitor != "" && w.start != never {
-			byVisitor[w.Visitor] = append(byVisitor[w.Visitor], operation(effect{w.Op, w.answered != never}, w.start, w.end))
+			byVisitor[w.Visitor] = append(byVisitor[w.Visitor], operation(effect{Op: w.Op, certain: w.answered != never}, w.start, w.end))
 		}
 	}
 	if len(byVisitor) > maxVisitors {
@@ -108,7 +115,11 @@ func (s *space) linearize() {
 		for _, c := range slices.Concat(s.changesOf(visitor), s.states[visitor]) {
 			// Unlike a visit, a change takes effect anew with each attempt.
 			for _, op := range c.effective {
-				ops = append(ops, operation(effect{op, op.Outcome == Done}, op.Call, c.end))
+				step := effect{Op: op, certain: op.Outcome == Done}
+				ops = append(ops, operation(step, op.Call, c.end))
+				if step.onEntry = op.Kind >= Hide; step.onEntry {
+					ops = append(ops, operation(step, op.Call, c.end))
+				}
 			}
 		}
 		for _, op := range s.reads {
