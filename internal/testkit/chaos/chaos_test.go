@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"footprints/internal/testkit/chaos/history"
+	"footprints/internal/testkit/proctest"
 )
 
 var (
 	isLong = flag.Bool("long", false, "inject at least 300 faults over at least 2,000,000 answered operations")
+	scale  = flag.Float64("scale", 1, "multiplies the faults and operations of a long run")
 	seed   = flag.Uint64("seed", 1, "chooses the faults and the requests; the machine chooses how they interleave")
 	only   = flag.String("fault", "", "inject only the faults whose names contain this")
 )
@@ -37,9 +39,9 @@ func TestChaos(t *testing.T) {
 	postgres := plan{deployment: postgresJournal, clients: 6, slots: 24, pause: 25 * time.Millisecond}
 	trio := plan{deployment: cluster, clients: 12, slots: 24, pause: 40 * time.Millisecond}
 	if *isLong {
-		disk = plan{deployment: diskJournal, clients: 12, slots: 128, pause: 8 * time.Millisecond, faults: 110, operations: 800_000}
-		postgres = plan{deployment: postgresJournal, clients: 12, slots: 128, pause: 8 * time.Millisecond, faults: 110, operations: 650_000}
-		trio = plan{deployment: cluster, clients: 24, slots: 128, pause: 12 * time.Millisecond, faults: 80, operations: 550_000}
+		disk = plan{deployment: diskJournal, clients: 12, slots: 256, pause: 2 * time.Millisecond, faults: 125, operations: 900_000}
+		postgres = plan{deployment: postgresJournal, clients: 16, slots: 256, pause: 2 * time.Millisecond, faults: 105, operations: 600_000}
+		trio = plan{deployment: cluster, clients: 24, slots: 256, pause: 6 * time.Millisecond, faults: 70, operations: 500_000}
 	}
 	if !slices.ContainsFunc(faults, func(f fault) bool { return strings.Contains(f.name, *only) }) {
 		t.Fatalf("-fault %q names no fault", *only)
@@ -64,11 +66,13 @@ func (p plan) kinds() []fault {
 }
 
 func (p plan) run(t *testing.T, binary string) {
+	p.faults, p.operations = int(float64(p.faults)**scale), int64(float64(p.operations)**scale)
 	kinds := p.kinds()
 	if len(kinds) == 0 {
 		t.Logf("-fault %q names no fault of this deployment", *only)
 		return
 	}
+	p.faults = max(p.faults, len(kinds))
 	r := newRun(t, binary, p.deployment, p.slots)
 	stopClients := r.startClients(p.clients, p.pause)
 	var timeline strings.Builder
@@ -81,6 +85,10 @@ func (p plan) run(t *testing.T, binary string) {
 	inject := func(f fault) {
 		r.awaitAnswers("visits to be recorded again", history.Visit, history.Done)
 		time.Sleep(r.between(flushInterval/2, 2*flushInterval))
+		// The operations are spread evenly over the faults.
+		proctest.Eventually(t, "the operations before the next fault", func() bool {
+			return r.traffic.answered() >= p.operations*int64(min(total+1, p.faults))/int64(p.faults)
+		})
 		n := r.nodes[r.random.IntN(len(r.nodes))]
 		r.searchJournals()
 		fmt.Fprintf(&timeline, "%10.3fs  %s  %s\n", r.traffic.now().Seconds(), n.name, f.name)
@@ -90,7 +98,7 @@ func (p plan) run(t *testing.T, binary string) {
 		}
 		r.awaitBalance(nil)
 	}
-	enough := func() bool { return total >= p.faults && r.traffic.answered() >= p.operations }
+	enough := func() bool { return !*isLong || total >= p.faults && r.traffic.answered() >= p.operations }
 	for round := 0; round == 0 || !enough(); round++ {
 		for _, i := range r.random.Perm(len(kinds)) {
 			if round == 0 || !enough() && (!kinds[i].slow || *only != "") {
@@ -102,6 +110,7 @@ func (p plan) run(t *testing.T, binary string) {
 		}
 	}
 	stopClients()
+	t.Logf("the faults took %s", r.traffic.now().Round(time.Second))
 	r.finish()
 	t.Logf("%d faults over %d answered operations, in %d requests\n%s", total, r.traffic.answered(), r.traffic.requests.Load(), r.summary(struck))
 	r.check()
