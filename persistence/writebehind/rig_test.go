@@ -24,14 +24,14 @@ const dedupeWindow = 10 * time.Minute
 
 // site is a database, and the cluster clock of its nodes.
 type site struct {
-	t   *testing.T
+	t   testing.TB
 	url string
 	now atomic.Int64
 }
 
-func newSite(t *testing.T) *site { return newSiteOn(t, pgtest.URL(t)) }
+func newSite(t testing.TB) *site { return newSiteOn(t, pgtest.URL(t)) }
 
-func newSiteOn(t *testing.T, url string) *site {
+func newSiteOn(t testing.TB, url string) *site {
 	s := &site{t: t, url: url}
 	s.now.Store(int64(time.Hour))
 	_, err := s.store(s.url).MigrateUp(t.Context())
