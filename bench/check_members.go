@@ -40,7 +40,7 @@ func activate(ctx context.Context, s *stack.Stack, n int, visit func(i int) load
 	if err == nil && active < n {
 		err = fmt.Errorf("%d spaces are active, want %d", active, n)
 	}
-	return err
+	return cmp.Or(err, s.AwaitIdle(ctx))
 }
 
 // changes makes each change to visitors of its own. The cost includes a read of each space concerned, as it may do work that was put off.
@@ -156,7 +156,7 @@ func (c *checker) profiles(ctx context.Context) error {
 				}
 			}
 			traffic := w.traffic(c.seed, w.exponent)
-			if err := warm(ctx, s.Servers[0].Addr, w, traffic); err != nil {
+			if err := cmp.Or(warm(ctx, s.Servers[0].Addr, w, traffic), s.AwaitIdle(ctx)); err != nil {
 				return err
 			}
 			t, err := measure(ctx, s, s.Dialer(0), load.Plan{Conns: connections, Requests: w.requests}, func(_ int, r *load.Request) { w.next(traffic, r) })

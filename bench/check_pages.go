@@ -31,14 +31,20 @@ func (c *checker) statsAgainstList(ctx context.Context, visitors int) error {
 		if err := warm(ctx, s.Servers[0].Addr, workload{dataset: data}, traffic); err != nil {
 			return err
 		}
+		stats, list := spacePath(0, "/stats"), spacePath(0, "/visitors?limit=20")
+		read := func(path string, lasting time.Duration) (load.Result, error) {
+			plan := load.Plan{Conns: connections, Requests: endless, Duration: lasting}
+			return s.Dialer(0).Run(ctx, plan, func(_ int, r *load.Request) { r.Plain(http.MethodGet, path, "", http.StatusOK) })
+		}
 		for _, rate := range []int{10, 10_000} {
 			var costs [2]float64
 			visits, err := alongside(ctx, s, rate, visit, func() error {
-				for i, path := range []string{spacePath(0, "/stats"), spacePath(0, "/visitors?limit=20")} {
-					t, err := meter(s, func() (load.Result, error) {
-						plan := load.Plan{Conns: connections, Requests: endless, Duration: c.lasting(flushInterval)}
-						return s.Dialer(0).Run(ctx, plan, func(_ int, r *load.Request) { r.Plain(http.MethodGet, path, "", http.StatusOK) })
-					})
+				// The first stats of a space may load what later ones then keep up to date.
+				if _, err := read(stats, time.Second); err != nil {
+					return err
+				}
+				for i, path := range []string{stats, list} {
+					t, err := meter(s, func() (load.Result, error) { return read(path, c.lasting(flushInterval)) })
 					if err != nil {
 						return err
 					}

@@ -12,8 +12,11 @@ import (
 	"footprints/client"
 )
 
-// eventPatience ends the wait for an event that was never sent.
-const eventPatience = 30 * time.Second
+const (
+	// eventTimeout ends the wait for an event that was never sent.
+	eventTimeout = 30 * time.Second
+	streamPause  = 200 * time.Millisecond
+)
 
 // timeClient times the calls that add work of their own to a route: encoding, decoding, paging and streaming.
 // Its visits are all revisits, so the list keeps its length.
@@ -60,14 +63,16 @@ func timeClient(ctx context.Context, addr string, s subject, into *timings) erro
 	})
 	into.time("ExportTo of the owner", s, 1, func() error { return c.ExportTo(ctx, s.id(), io.Discard) })
 
-	watching, cancel := context.WithTimeout(ctx, eventPatience)
+	watching, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
 	stream, err := c.Watch(watching, s.id())
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	into.time("Record, until Watch has the event", s, samples, func() error {
+	// A stream pauses after each write, so only its first event shows how soon one can arrive.
+	time.Sleep(streamPause)
+	into.time("Record, until Watch has the event", s, 1, func() error {
 		err := record()
 		if err == nil {
 			_, err = stream.Next()

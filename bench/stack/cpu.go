@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"time"
@@ -49,6 +50,18 @@ func (s *Stack) CPU() (CPU, error) {
 	var err error
 	cpu.Generator, err = OwnCPU()
 	return cpu, err
+}
+
+// AwaitIdle returns once the stack uses under a tenth of a core, so that work left over from a start or a load is not metered.
+func (s *Stack) AwaitIdle(ctx context.Context) error {
+	const period = 300 * time.Millisecond
+	var before CPU
+	return s.Servers[0].await(ctx, "the stack to be idle", period, func() (bool, error) {
+		now, err := s.CPU()
+		used := now.Since(before).Total()
+		before = now
+		return used < period/10, err
+	})
 }
 
 // OwnCPU is what the benchmark itself has used so far.

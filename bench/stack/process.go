@@ -18,8 +18,8 @@ const (
 	// Asking a server costs it CPU that is being metered; reading its output does not.
 	askEvery, lookEvery = 100 * time.Millisecond, 2 * time.Millisecond
 
-	pollPatience = 5 * time.Minute
-	stopPatience = 5 * time.Minute
+	pollTimeout = 5 * time.Minute
+	stopTimeout = 5 * time.Minute
 )
 
 // Process is a child of the benchmark, with its output in a file.
@@ -54,7 +54,7 @@ func (p *Process) Kill() {
 // Stop asks the process to end, and reports an unclean exit.
 func (p *Process) Stop() error {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM)
-	defer time.AfterFunc(stopPatience, p.Kill).Stop()
+	defer time.AfterFunc(stopTimeout, p.Kill).Stop()
 	if <-p.exited; !p.cmd.ProcessState.Success() {
 		return p.explain(fmt.Errorf("it stopped with %s", p.cmd.ProcessState))
 	}
@@ -71,9 +71,9 @@ func (p *Process) explain(err error) error {
 	return fmt.Errorf("%w\nthe output of %s ends:\n%s", err, filepath.Base(p.cmd.Path), text[max(0, len(text)-2000):])
 }
 
-// await polls until the condition holds or fails, the process exits, or patience runs out.
+// await polls until the condition holds or fails, the process exits, or time runs out.
 func (p *Process) await(ctx context.Context, what string, every time.Duration, holds func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, pollPatience)
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	for {
 		ok, err := holds()
