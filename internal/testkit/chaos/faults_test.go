@@ -157,7 +157,7 @@ func killInTakeover(r *run, n *node) bool {
 	return caught
 }
 
-func killAndDrain(r *run, n *node) bool {
+func killAndDrain(_ *run, n *node) bool {
 	n.kill()
 	n.drain()
 	n.start()
@@ -174,7 +174,7 @@ func destroy(r *run, n *node) bool {
 	return true
 }
 
-func restart(r *run, n *node) bool {
+func restart(_ *run, n *node) bool {
 	n.stop()
 	n.start()
 	return true
