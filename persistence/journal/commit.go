@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"footprints/internal/striped"
 )
 
 const (
@@ -17,132 +18,152 @@ const (
 	batchThreshold = 12
 	maxBatchDelay  = 1500 * time.Microsecond
 
-	maxSpareBytes = 1 << 20
+	// These bound the buffers that are kept for the next frame. One busy key can fill much of a frame.
+	maxSpareFrameBytes  = 1 << 20
+	maxSpareStripeBytes = 256 << 10
 )
 
-// frame collects the records of one commit.
+// frame is one commit. The frames that are not yet durable form a list, which ends in the one that is filling.
 type frame struct {
 	lsn     LSN
+	started atomic.Bool // it has something to commit
+	waiters waitList
+
+	// These are set when it is closed to further records, next last.
 	segment int64
 	bytes   []byte // room for a header, then the records
 	last    bool   // it ends its segment
-	waiters int
-	done    chan struct{} // closed once it is durable
+	next    atomic.Pointer[frame]
 }
 
 // groupCommit gathers records into frames, and passes them to write one at a time, in order.
-// It is the part that both kinds of journal share. Nothing does I/O while it holds mu.
+// It is the part that both kinds of journal share.
+//
+// An append locks only its key's stripe, and a wait locks nothing. Closing a frame locks every
+// stripe, so the frame holds exactly the records that were given its LSN. Nothing does I/O under a lock.
 type groupCommit struct {
 	write        func(*frame) error // an error ends the journal
+	onClose      func()             // if set, it is called as each frame closes, with every stripe locked
 	onFailure    func(error)
 	stallTimeout time.Duration
 	minInterval  time.Duration // from the start of one commit to the start of the next
 	first        LSN           // lower LSNs belong to an earlier timeline
 
-	durable  atomic.Uint64 // the latest LSN that is committed
 	work     chan struct{}
+	wanted   atomic.Int64
 	gathered chan struct{} // signals that wanted callers wait for the next frame
 	stopped  chan struct{}
 
-	mu       sync.Mutex
-	segment  int64
-	queue    []*frame // not yet durable, oldest first
-	filling  *frame   // the end of queue, while it still takes records
-	spare    []byte
-	wanted   int
-	trouble  error         // ErrStalled while a stall lasts, or what ended the journal
-	troubled chan struct{} // closed while there is trouble
+	// mu orders the changes to the fields below it. It is taken after stripes.
+	mu      sync.Mutex
+	durable atomic.Uint64         // the latest LSN that is committed
+	oldest  atomic.Pointer[frame] // the one after that
+	trouble atomic.Pointer[error] // ErrStalled while a stall lasts, or what ended the journal
+	spare   []byte
+
+	// Each stripe guards its own records of the filling frame. The other fields change under all of them.
+	filling *frame
+	segment int64
+	stripes striped.Mutex
+	records [striped.Stripes]struct {
+		bytes []byte
+		_     [40]byte // keeps each on a cache line of its own
+	}
 }
 
 // start begins with a segment, and with the LSN that follows after.
 func (g *groupCommit) start(segment int64, after LSN) {
-	g.segment, g.first = segment, after+1
+	g.segment, g.first, g.filling = segment, after+1, &frame{lsn: after + 1}
 	g.durable.Store(uint64(after))
-	g.work, g.gathered = make(chan struct{}, 1), make(chan struct{}, 1)
-	g.stopped, g.troubled = make(chan struct{}), make(chan struct{})
+	g.oldest.Store(g.filling)
+	g.work, g.gathered, g.stopped = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	go g.commitFrames()
 }
 
-// add needs mu. An empty record only makes sure that a frame is filling.
-func (g *groupCommit) add(record []byte) LSN {
-	if g.filling == nil {
-		g.filling = &frame{lsn: g.latest() + 1, segment: g.segment, bytes: append(g.spare, zeros[:headerSize]...), done: make(chan struct{})}
-		g.queue, g.spare = append(g.queue, g.filling), nil
-		if !g.ended() {
-			signal(g.work)
-		}
+// add needs the key's stripe, under which the caller has found no trouble.
+func (g *groupCommit) add(key uint8, record []byte) LSN {
+	records := &g.records[key%striped.Stripes]
+	records.bytes = append(records.bytes, record...)
+	if !g.filling.started.Load() && !g.filling.started.Swap(true) {
+		signal(g.work)
 	}
-	g.filling.bytes = append(g.filling.bytes, record...)
 	return g.filling.lsn
 }
 
-// latest is the LSN of the newest frame. It needs mu.
-func (g *groupCommit) latest() LSN { return LSN(g.durable.Load()) + LSN(len(g.queue)) }
-
-// ended reports whether the journal has stopped for good. It needs mu.
-func (g *groupCommit) ended() bool { return g.trouble != nil && !errors.Is(g.trouble, ErrStalled) }
-
-// IsDurable implements Journal.
-func (g *groupCommit) IsDurable(lsn LSN) bool {
-	return lsn == 0 || g.first <= lsn && lsn <= LSN(g.durable.Load())
-}
-
-// WaitDurable implements Journal.
-func (g *groupCommit) WaitDurable(ctx context.Context, lsn LSN) error {
-	if g.IsDurable(lsn) {
-		return nil
-	}
-	if lsn < g.first {
-		return ErrFenced
-	}
-	f, troubled := g.join(lsn)
-	if f == nil {
-		return nil
-	}
-	select {
-	case <-f.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-troubled:
-	}
+// closeFrame moves the stripes' records into the filling frame, and opens the next. It needs every stripe.
+func (g *groupCommit) closeFrame(endsSegment bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch {
-	case lsn <= LSN(g.durable.Load()):
-		return nil
-	case g.trouble == nil: // the stall has passed already
-		return ErrStalled
+	f := g.filling
+	f.segment, f.last = g.segment, endsSegment
+	f.bytes, g.spare = append(g.spare, zeros[:headerSize]...), nil
+	for i := range g.records {
+		records := &g.records[i]
+		if len(records.bytes) > 0 {
+			f.bytes = append(f.bytes, records.bytes...)
+			records.bytes = emptied(records.bytes, maxSpareStripeBytes)
+		}
 	}
-	return g.trouble
+	if g.onClose != nil {
+		g.onClose()
+	}
+	g.filling = &frame{lsn: f.lsn + 1}
+	f.next.Store(g.filling)
+	if !f.started.Swap(true) && !g.ended() {
+		signal(g.work)
+	}
 }
 
-// join counts the caller among those who wait for a frame. The frame is nil if it is durable by now.
-func (g *groupCommit) join(lsn LSN) (*frame, <-chan struct{}) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	durable := LSN(g.durable.Load())
-	if lsn <= durable {
-		return nil, nil
+// emptied keeps a buffer for reuse, unless a burst has made it large.
+func emptied(buffer []byte, maxBytes int) []byte {
+	if cap(buffer) > maxBytes {
+		return nil
 	}
-	f := g.queue[lsn-durable-1]
-	if f.waiters++; f.waiters == g.wanted {
-		signal(g.gathered)
+	return buffer[:0]
+}
+
+// latest is the LSN of the newest frame that has something to commit. It needs every stripe.
+func (g *groupCommit) latest() LSN {
+	if g.filling.started.Load() {
+		return g.filling.lsn
 	}
-	return f, g.troubled
+	return g.filling.lsn - 1
+}
+
+func (g *groupCommit) lastLSN() LSN {
+	g.stripes.Lock()
+	defer g.stripes.Unlock()
+	return g.latest()
+}
+
+func (g *groupCommit) currentTrouble() error {
+	if trouble := g.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	return nil
+}
+
+// ended reports whether the journal has stopped for good.
+func (g *groupCommit) ended() bool {
+	trouble := g.currentTrouble()
+	return trouble != nil && !errors.Is(trouble, ErrStalled)
 }
 
 // commitFrames is the only goroutine that writes frames.
 func (g *groupCommit) commitFrames() {
 	defer close(g.stopped)
 	var (
-		callers int
+		callers int64
 		began   time.Time
 	)
 	delay := time.NewTimer(maxBatchDelay)
 	for range g.work {
+		f := g.oldest.Load()
+		if !f.started.Load() {
+			continue
+		}
 		if callers >= batchThreshold {
-			g.gather(callers-callers/8, delay)
+			g.gather(f, callers-callers/8, delay)
 		} else {
 			runtime.Gosched() // callers that are ready to run join this commit; with none it costs nothing
 		}
@@ -150,10 +171,12 @@ func (g *groupCommit) commitFrames() {
 			time.Sleep(g.minInterval - time.Since(began))
 			began = time.Now()
 		}
-		f := g.nextFrame()
-		if f == nil {
-			continue
+		g.stripes.Lock()
+		if f == g.filling {
+			g.closeFrame(false)
 		}
+		g.stripes.Unlock()
+
 		stall := time.AfterFunc(g.stallTimeout, func() { g.stall(f) })
 		err := g.write(f)
 		stall.Stop()
@@ -166,17 +189,14 @@ func (g *groupCommit) commitFrames() {
 	}
 }
 
-// gather returns once that many callers wait for the next frame, or after maxBatchDelay.
-func (g *groupCommit) gather(callers int, delay *time.Timer) {
-	g.mu.Lock()
-	enough := len(g.queue) != 1 || g.queue[0].waiters >= callers
-	g.wanted = callers
+// gather returns once that many callers wait for f, or after maxBatchDelay. A frame that is closed does not wait.
+func (g *groupCommit) gather(f *frame, callers int64, delay *time.Timer) {
+	g.wanted.Store(callers)
 	select {
 	case <-g.gathered: // left over from an earlier frame
 	default:
 	}
-	g.mu.Unlock()
-	if enough {
+	if f.next.Load() != nil || f.waiters.joined.Load() >= callers {
 		return
 	}
 	delay.Reset(maxBatchDelay)
@@ -186,36 +206,23 @@ func (g *groupCommit) gather(callers int, delay *time.Timer) {
 	}
 }
 
-// nextFrame closes the oldest frame to further records, and returns it.
-func (g *groupCommit) nextFrame() *frame {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.queue) == 0 {
-		return nil
-	}
-	if g.queue[0] == g.filling {
-		g.filling = nil
-	}
-	return g.queue[0]
-}
-
 // release wakes those who wait for f, and returns how many callers there are, those for later frames included.
-func (g *groupCommit) release(f *frame) (callers int) {
-	defer close(f.done)
+func (g *groupCommit) release(f *frame) (callers int64) {
+	defer f.waiters.wake()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, queued := range g.queue {
-		callers += queued.waiters
+	for queued := f; queued != nil; queued = queued.next.Load() {
+		callers += queued.waiters.joined.Load()
 	}
-	g.queue = slices.Delete(g.queue, 0, 1)
+	next := f.next.Load()
 	g.durable.Store(uint64(f.lsn))
-	if errors.Is(g.trouble, ErrStalled) {
-		g.trouble, g.troubled = nil, make(chan struct{})
+	g.oldest.Store(next)
+	g.spare = emptied(f.bytes, maxSpareFrameBytes)
+	if g.ended() {
+		return callers
 	}
-	if cap(f.bytes) <= maxSpareBytes {
-		g.spare = f.bytes[:0]
-	}
-	if !g.ended() && len(g.queue) > 0 {
+	g.trouble.Store(nil)
+	if next.started.Load() {
 		signal(g.work)
 	}
 	return callers
@@ -225,31 +232,34 @@ func (g *groupCommit) release(f *frame) (callers int) {
 func (g *groupCommit) stall(f *frame) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.trouble == nil && f.lsn > LSN(g.durable.Load()) {
-		g.trouble = ErrStalled
-		close(g.troubled)
+	if g.currentTrouble() == nil && !g.IsDurable(f.lsn) {
+		g.setTrouble(ErrStalled)
 	}
 }
 
 // end refuses all further records. The first reason given stays.
 func (g *groupCommit) end(why error) {
+	g.stripes.Lock() // so that no append is between its check and its signal
+	defer g.stripes.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.ended() {
-		return
+	if !g.ended() {
+		g.setTrouble(why)
+		close(g.work)
 	}
-	if g.trouble == nil {
-		close(g.troubled)
+}
+
+// setTrouble needs mu.
+func (g *groupCommit) setTrouble(trouble error) {
+	g.trouble.Store(&trouble)
+	for f := g.oldest.Load(); f != nil; f = f.next.Load() {
+		f.waiters.wake()
 	}
-	g.trouble = why
-	close(g.work)
 }
 
 // finish waits for what was appended, and ends the journal.
 func (g *groupCommit) finish() error {
-	g.mu.Lock()
-	last := g.latest()
-	g.mu.Unlock()
+	last := g.lastLSN()
 	defer g.end(ErrClosed)
 	if last < g.first {
 		return nil

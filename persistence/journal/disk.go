@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,26 +26,29 @@ type Disk struct {
 	onRemoved func()
 	trimmed   int64
 
+	removed atomic.Bool
+	open    atomic.Pointer[segmentFile] // it changes only under every stripe
+	// unsynced has the open segment, and those whose last frame is still to be written. groupCommit.mu guards it.
+	unsynced map[int64]*segmentFile
+
 	allocating sync.Mutex // held while a file is created or grown
 	needRoom   chan struct{}
-
-	// groupCommit.mu guards the rest.
-	open     *segmentFile
-	unsynced map[int64]*segmentFile // open, and those whose last frame is still to be written
-	removed  bool
-	room     roomRequest
+	room       atomic.Pointer[roomRequest] // nil unless an allocation is under way
+	isFull     atomic.Bool                 // the latest allocation failed
 }
 
 // StartDisk begins to write the Dir's timeline.
 func StartDisk(config DiskConfig) (*Disk, error) {
 	d := &Disk{dir: config.Dir, onRemoved: config.OnRemoved, trimmed: config.Segment - 1, needRoom: make(chan struct{}, 1)}
-	d.open = &segmentFile{number: config.Segment, headroom: minHeadroom}
-	d.unsynced = map[int64]*segmentFile{config.Segment: d.open}
+	first := newSegmentFile(config.Segment, minHeadroom)
+	d.open.Store(first)
+	d.unsynced = map[int64]*segmentFile{config.Segment: first}
 	// A file with no room in it does not stop the start: the node can still answer reads.
-	if err := d.allocate(d.open); d.open.file == nil {
+	if err := d.allocate(first); first.file == nil {
 		return nil, err
 	}
 	d.write, d.onFailure, d.stallTimeout = d.writeFrame, config.OnFailure, config.StallTimeout
+	d.onClose = func() { d.open.Load().size.Add(headerSize) }
 	d.start(config.Segment, 0)
 	go d.keepRoom()
 	return d, nil
@@ -54,48 +58,44 @@ func StartDisk(config DiskConfig) (*Disk, error) {
 func (d *Disk) Timeline() string { return d.dir.Timeline() }
 
 // Append implements Journal.
-func (d *Disk) Append(record []byte) (LSN, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	switch {
-	case d.trouble != nil:
-		return 0, d.trouble
-	case d.removed:
+func (d *Disk) Append(key uint8, record []byte) (LSN, error) {
+	stripe := d.stripes.Of(key)
+	stripe.Lock()
+	defer stripe.Unlock()
+	if err := d.currentTrouble(); err != nil {
+		return 0, err
+	}
+	if d.removed.Load() {
 		return 0, ErrRemoved
 	}
-	// One header is for the record's frame, and one so that Rotate always has room.
-	s, needed := d.open, int64(len(record)+2*headerSize)
-	if s.size+needed > s.allocated {
-		s.headroom = max(s.headroom, needed)
+	fits, isLow := d.open.Load().reserve(int64(len(record)))
+	if isLow {
 		d.requestRoom()
+	}
+	if !fits {
 		return 0, ErrNoSpace
 	}
-	if d.filling == nil {
-		s.size += headerSize
-	}
-	s.size += int64(len(record))
-	if s.isLow() {
-		d.requestRoom()
-	}
-	return d.add(record), nil
+	return d.add(key, record), nil
 }
 
 // Rotate implements Journal. It cannot fail, so that no state of the disk keeps memory from being flushed.
 func (d *Disk) Rotate(outer sync.Locker, done func(last LSN)) {
-	d.mu.Lock()
-	next := &segmentFile{number: d.segment + 1, headroom: headroomAfter(d.open.size / 4)}
-	d.mu.Unlock()
+	open := d.open.Load()
+	next := newSegmentFile(open.number+1, headroomAfter(open.size.Load()/4))
 	_ = d.allocate(next) // after an error it has no room, so Append asks for some and is refused
 	d.checkPresent(d.dir.hasIdentity())
+	d.mu.Lock()
+	d.unsynced[next.number] = next
+	d.mu.Unlock()
 
 	outer.Lock()
 	defer outer.Unlock()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	last := d.add(nil)
-	d.filling.last = true
-	d.filling, d.segment, d.open, d.unsynced[next.number] = nil, next.number, next, next
-	done(last)
+	d.stripes.Lock()
+	defer d.stripes.Unlock()
+	d.closeFrame(true)
+	d.segment = next.number
+	d.open.Store(next)
+	done(d.latest())
 }
 
 func (d *Disk) writeFrame(f *frame) error {
@@ -127,9 +127,9 @@ func (d *Disk) checkPresent(present bool) {
 	if present {
 		return
 	}
-	d.mu.Lock()
-	d.removed = true
-	d.mu.Unlock()
+	d.stripes.Lock() // so that the flush which follows finds every record that was taken
+	d.removed.Store(true)
+	d.stripes.Unlock()
 	d.onRemoved()
 }
 
@@ -154,8 +154,8 @@ func (d *Disk) Close() error {
 	<-d.stopped
 	d.allocating.Lock()
 	defer d.allocating.Unlock()
-	if d.open.file == nil {
-		return nil
+	if file := d.open.Load().file; file != nil {
+		return file.Close()
 	}
-	return d.open.file.Close()
+	return nil
 }

@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"io/fs"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,38 +32,63 @@ type segmentFile struct {
 
 	written int64 // only the committing goroutine uses it
 
-	// groupCommit.mu guards the rest.
-	size      int64 // of its frames, written or not
-	allocated int64
-	headroom  int64 // how far allocated should be ahead of size
+	size      atomic.Int64 // of its records, written or not, and the headers of its closed frames
+	allocated atomic.Int64
+	headroom  atomic.Int64 // how far allocated should be ahead of size
 }
 
-func (s *segmentFile) isLow() bool { return s.allocated-s.size < s.headroom/2 }
+func newSegmentFile(number, headroom int64) *segmentFile {
+	s := &segmentFile{number: number}
+	s.headroom.Store(headroom)
+	return s
+}
 
-// roomRequest is the allocation that is under way, if done is not nil.
+// reserve takes room for a record if it fits, and says whether more should be allocated.
+// It leaves room for two headers: that of the record's frame, and one so that Rotate always has room.
+func (s *segmentFile) reserve(bytes int64) (fits, isLow bool) {
+	needed := bytes + 2*headerSize
+	for {
+		size := s.size.Load()
+		free := s.allocated.Load() - size
+		if needed > free {
+			s.raiseHeadroom(needed)
+			return false, true
+		}
+		if s.size.CompareAndSwap(size, size+bytes) {
+			return true, free-bytes < s.headroom.Load()/2
+		}
+	}
+}
+
+// raiseHeadroom returns the new headroom.
+func (s *segmentFile) raiseHeadroom(atLeast int64) int64 {
+	for {
+		old := s.headroom.Load()
+		if old >= atLeast || s.headroom.CompareAndSwap(old, atLeast) {
+			return max(old, atLeast)
+		}
+	}
+}
+
+// roomRequest is an allocation that is under way.
 type roomRequest struct {
-	done    chan struct{}
-	since   time.Time
-	failing bool // the latest attempt failed
+	done  chan struct{}
+	since time.Time
 }
 
-// requestRoom needs mu.
 func (d *Disk) requestRoom() {
-	if d.room.done == nil {
-		d.room.done, d.room.since = make(chan struct{}), time.Now()
+	if d.room.Load() == nil && d.room.CompareAndSwap(nil, &roomRequest{make(chan struct{}), time.Now()}) {
 		signal(d.needRoom)
 	}
 }
 
 // AwaitRoom implements Journal.
 func (d *Disk) AwaitRoom() bool {
-	d.mu.Lock()
-	room := d.room
-	d.mu.Unlock()
+	room := d.room.Load()
 	switch {
-	case room.failing:
+	case d.isFull.Load():
 		return false
-	case room.done == nil:
+	case room == nil:
 		return true
 	}
 	select {
@@ -83,21 +109,17 @@ func (d *Disk) keepRoom() {
 		case <-d.needRoom:
 		case <-retry:
 		}
-		d.mu.Lock()
-		s := d.open
-		d.mu.Unlock()
-		err := d.allocate(s)
-
-		d.mu.Lock()
-		if d.room.done != nil {
-			close(d.room.done)
-		}
+		s := d.open.Load()
 		// A segment that was rotated meanwhile may have been closed, which says nothing about the disk.
-		d.room, retry = roomRequest{failing: err != nil && s == d.open}, nil
-		if d.room.failing {
+		failed := d.allocate(s) != nil && s == d.open.Load()
+		d.isFull.Store(failed)
+		if room := d.room.Swap(nil); room != nil {
+			close(room.done)
+		}
+		retry = nil
+		if failed {
 			retry = time.After(allocateRetry)
 		}
-		d.mu.Unlock()
 	}
 }
 
@@ -110,18 +132,13 @@ func (d *Disk) allocate(s *segmentFile) error {
 			return err
 		}
 	}
-	d.mu.Lock()
-	s.headroom = max(s.headroom, headroomAfter(s.size))
-	from, to := s.allocated, s.size+s.headroom
-	d.mu.Unlock()
+	size := s.size.Load()
+	from, to := s.allocated.Load(), size+s.raiseHeadroom(headroomAfter(size))
 	if from >= to {
 		return nil
 	}
 	n, err := s.file.Allocate(from, int(to-from))
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s.allocated += int64(n)
+	s.allocated.Add(int64(n))
 	return err
 }
 

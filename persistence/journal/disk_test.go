@@ -14,6 +14,8 @@ import (
 type faultyFS struct {
 	blocked sync.RWMutex // while it is locked, every write waits
 	full    atomic.Bool
+	synced  atomic.Int64 // counts the syncs that have ended
+	overran atomic.Bool  // a write has gone past what was allocated
 }
 
 type faultyFile struct {
@@ -38,7 +40,15 @@ func (f faultyFile) Allocate(offset int64, size int) (int, error) {
 func (f faultyFile) WriteAt(p []byte, offset int64) (int, error) {
 	f.fs.blocked.RLock()
 	defer f.fs.blocked.RUnlock()
+	if info, err := f.Stat(); err == nil && offset+int64(len(p)) > info.Size() {
+		f.fs.overran.Store(true)
+	}
 	return f.File.WriteAt(p, offset)
+}
+
+func (f faultyFile) Sync() error {
+	defer f.fs.synced.Add(1)
+	return f.File.Sync()
 }
 
 func startFaulty(t *testing.T, stallTimeout time.Duration) (*Disk, *faultyFS) {
@@ -52,7 +62,7 @@ func startFaulty(t *testing.T, stallTimeout time.Duration) (*Disk, *faultyFS) {
 // fill appends a record until it is refused, and returns how many copies were taken.
 func fill(j *Disk, record string) (taken int, last LSN, err error) {
 	for ; ; taken++ {
-		lsn, err := j.Append([]byte(record))
+		lsn, err := j.Append(0, []byte(record))
 		if err != nil {
 			return taken, last, err
 		}
@@ -64,7 +74,7 @@ func fill(j *Disk, record string) (taken int, last LSN, err error) {
 func appendSoon(t *testing.T, j *Disk, record string) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		_, err := j.Append([]byte(record))
+		_, err := j.Append(0, []byte(record))
 		if err == nil {
 			return
 		}
@@ -90,7 +100,7 @@ func TestABlockedDiskHoldsUpNeitherAppendNorTheStallTimer(t *testing.T) {
 	if err := j.WaitDurable(t.Context(), last); taken == 0 || !errors.Is(err, ErrStalled) {
 		t.Fatalf("%d records were taken, and the wait for them gave %v", taken, err)
 	}
-	if _, err := j.Append([]byte("refused")); !errors.Is(err, ErrStalled) {
+	if _, err := j.Append(0, []byte("refused")); !errors.Is(err, ErrStalled) {
 		t.Fatalf("an append to a stalled journal gave %v", err)
 	}
 	fs.blocked.Unlock()
@@ -99,12 +109,6 @@ func TestABlockedDiskHoldsUpNeitherAppendNorTheStallTimer(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	expectRecords(t, j, strings.Repeat(record, taken)+"after")
-}
-
-func (g *groupCommit) lastLSN() LSN {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.latest()
 }
 
 func TestAFullDiskRefusesWholeRecordsAndStillRotates(t *testing.T) {
@@ -119,7 +123,7 @@ func TestAFullDiskRefusesWholeRecordsAndStillRotates(t *testing.T) {
 	j.Rotate(new(sync.Mutex), func(lsn LSN) { last = lsn })
 	check(t, j.WaitDurable(t.Context(), last))
 	for tries := 0; j.AwaitRoom() || tries == 0; tries++ {
-		if _, err := j.Append([]byte("refused")); !errors.Is(err, ErrNoSpace) || tries > 10 {
+		if _, err := j.Append(0, []byte("refused")); !errors.Is(err, ErrNoSpace) || tries > 10 {
 			t.Fatalf("try %d on a full disk gave %v", tries, err)
 		}
 	}

@@ -30,7 +30,8 @@ type Journal interface {
 	// Timeline names the timeline.
 	Timeline() string
 	// Append takes a copy of record. It does no I/O, and after an error it has taken nothing.
-	Append(record []byte) (LSN, error)
+	// Records with the same key are stored in the order of their appends. Within a frame, others may not be.
+	Append(key uint8, record []byte) (LSN, error)
 	// AwaitRoom is for an Append that failed with ErrNoSpace. It waits briefly if room is being
 	// made, and reports whether to try again. The caller must hold no lock.
 	AwaitRoom() bool

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -39,7 +38,7 @@ func write(t testing.TB, segments ...[]string) *Dir {
 			j.Rotate(new(sync.Mutex), func(LSN) {})
 		}
 		for _, record := range records {
-			lsn, err := j.Append([]byte(record))
+			lsn, err := j.Append(0, []byte(record))
 			check(t, err)
 			check(t, j.WaitDurable(t.Context(), lsn))
 		}
@@ -69,44 +68,6 @@ func edit(t testing.TB, path string, change func([]byte) []byte) {
 	file, err := os.ReadFile(path)
 	check(t, err)
 	check(t, os.WriteFile(path, change(file), 0o600))
-}
-
-func TestRecordsFromManyWritersAllSurviveRotations(t *testing.T) {
-	dir, err := OpenDir(t.TempDir(), "db")
-	check(t, err)
-	j := startDisk(t, dir, time.Minute)
-	var (
-		writers  sync.WaitGroup
-		rotating sync.Mutex
-	)
-	for w := range 16 {
-		writers.Go(func() {
-			for i := range 40 {
-				lsn, err := j.Append(fmt.Appendf(nil, "%02d.%02d ", w, i))
-				if err == nil && w == 0 && i%8 == 0 {
-					j.Rotate(&rotating, func(LSN) {})
-				}
-				if err != nil || j.WaitDurable(t.Context(), lsn) != nil {
-					t.Error("a write failed:", err)
-				}
-			}
-		})
-	}
-	writers.Wait()
-	check(t, j.Close())
-	all, err := readAll(dir.path)
-	check(t, err)
-	next := [16]int{}
-	for record := range strings.FieldsSeq(all) {
-		var w, i int
-		if _, err := fmt.Sscanf(record, "%d.%d", &w, &i); err != nil || i != next[w] {
-			t.Fatalf("%q is out of order", record)
-		}
-		next[w]++
-	}
-	if slices.Min(next[:]) != 40 {
-		t.Fatalf("records are missing: %v", next)
-	}
 }
 
 func TestATornTailKeepsTheFramesBeforeIt(t *testing.T) {

@@ -63,13 +63,14 @@ func StartPostgres(config PostgresConfig) *Postgres {
 func (p *Postgres) Timeline() string { return p.timeline }
 
 // Append implements Journal.
-func (p *Postgres) Append(record []byte) (LSN, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.trouble != nil {
-		return 0, p.trouble
+func (p *Postgres) Append(key uint8, record []byte) (LSN, error) {
+	stripe := p.stripes.Of(key)
+	stripe.Lock()
+	defer stripe.Unlock()
+	if err := p.currentTrouble(); err != nil {
+		return 0, err
 	}
-	return p.add(record), nil
+	return p.add(key, record), nil
 }
 
 // AwaitRoom implements Journal. A table needs no room made in it.
@@ -79,9 +80,12 @@ func (p *Postgres) AwaitRoom() bool { return false }
 func (p *Postgres) Rotate(outer sync.Locker, done func(last LSN)) {
 	outer.Lock()
 	defer outer.Unlock()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.filling, p.segment = nil, p.segment+1
+	p.stripes.Lock()
+	defer p.stripes.Unlock()
+	if p.filling.started.Load() {
+		p.closeFrame(false)
+	}
+	p.segment++
 	done(p.latest())
 }
 
@@ -120,9 +124,7 @@ func (p *Postgres) Abandon() LSN {
 	p.end(ErrFenced)
 	p.cancel()
 	<-p.stopped
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.latest()
+	return p.lastLSN()
 }
 
 // Close implements Journal. A frame that cannot commit is dropped: nobody was told that it had.

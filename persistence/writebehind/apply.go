@@ -1,11 +1,9 @@
 package writebehind
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -41,13 +39,13 @@ func (l *Log) newApplier(timeline, node string, s *segment, through persistence.
 
 // run applies the segment in slices of whole partitions.
 func (a *applier) run(ctx context.Context) error {
-	keys := slices.SortedFunc(maps.Keys(a.segment.spaces), func(a, b visit.SpaceKey) int { return bytes.Compare(a[:], b[:]) })
+	keys := a.segment.sortedKeys()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(flushConnections)
 	for len(keys) > 0 {
 		n, size := 0, int64(0)
 		for n < len(keys) && (size < sliceBytes || keys[n].Partition() == keys[n-1].Partition()) {
-			size += int64(a.segment.spaces[keys[n]].bytes) + spaceOverhead
+			size += int64(a.segment.recordsOf(keys[n]).bytes) + spaceOverhead
 			n++
 		}
 		slice := keys[:n]
@@ -70,7 +68,7 @@ func (a *applier) applySlice(ctx context.Context, keys []visit.SpaceKey) error {
 	}
 	for _, key := range keys {
 		slice.Partitions = append(slice.Partitions, key.Partition())
-		slice.Oldest = min(slice.Oldest, a.segment.spaces[key].oldest)
+		slice.Oldest = min(slice.Oldest, a.segment.recordsOf(key).oldest)
 	}
 	slice.Partitions = slices.Compact(slice.Partitions)
 
@@ -102,7 +100,7 @@ func (a *applier) fold(head *persistence.Head, keys []visit.SpaceKey) (deltas []
 				return nil, err
 			}
 		}
-		if records := source.spaces[key]; records != nil {
+		if records := source.recordsOf(key); records != nil {
 			d := &persistence.Delta{Key: key}
 			if err := records.foldInto(d, head); err != nil {
 				return nil, err

@@ -26,15 +26,17 @@ type FlushStats struct {
 	Failing           bool // the latest one failed, or has had to start again
 }
 
-// Backlog reports on the unflushed writes.
+// Backlog reports on the unflushed writes. It waits for appends that are under way, so it counts
+// every record that the journal has taken. That takes every stripe, which a visit must not do.
 func (l *Log) Backlog() Backlog {
+	l.stripes.Lock()
+	defer l.stripes.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := Backlog{Bytes: l.unflushedBytes(), MaxBytes: l.MaxBytes, FlushStats: l.stats}
-	if len(l.sealed) > 0 {
-		b.Age = time.Since(l.sealed[0].since)
-	} else if b.Bytes > 0 {
-		b.Age = time.Since(l.open.since)
+	b.Failing = l.failing.Load()
+	if since := l.unflushedSegments()[0].since.Load(); since != nil {
+		b.Age = time.Since(*since)
 	}
 	return b
 }
@@ -45,11 +47,8 @@ func (l *Log) Crowded() <-chan struct{} { return l.crowded }
 // Pace holds a bulk writer back while flushes are working but behind, for at most maxDelay.
 // Bulk writers so slow to Postgres's rate, and leave the rest of the journal to everyone else.
 func (l *Log) Pace(ctx context.Context, maxDelay time.Duration) {
-	l.mu.Lock()
-	delay := backpressure(l.unflushedBytes()-l.progress, l.flushThreshold())
-	failing := l.stats.Failing
-	l.mu.Unlock()
-	if delay == 0 || failing {
+	delay := backpressure(l.unflushedBytes()-l.progress.Load(), l.flushThreshold())
+	if delay == 0 || l.failing.Load() {
 		return
 	}
 	select {
@@ -72,14 +71,11 @@ func backpressure(backlog, threshold int64) time.Duration {
 
 func (l *Log) flushThreshold() int64 { return min(l.MaxBytes/4, maxSegmentBytes) }
 
-// isCrowded needs mu.
-func (l *Log) isCrowded() bool { return l.open.bytes >= l.flushThreshold() }
+func (l *Log) isCrowded() bool { return l.openSegment().bytes.Load() >= l.flushThreshold() }
 
-// unflushedBytes needs mu.
-func (l *Log) unflushedBytes() int64 {
-	bytes := l.open.bytes
-	for _, s := range l.sealed {
-		bytes += s.bytes
+func (l *Log) unflushedBytes() (bytes int64) {
+	for _, s := range l.unflushedSegments() {
+		bytes += s.bytes.Load()
 	}
 	return bytes
 }

@@ -54,7 +54,7 @@ func (l *Log) openDisk(ctx context.Context) error {
 		return err
 	}
 	l.current.Store(journal.Journal(disk))
-	l.open = newSegment(last+1, 0)
+	l.setSegments(&segment{number: last + 1})
 	return nil
 }
 

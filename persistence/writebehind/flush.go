@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
 )
@@ -47,7 +48,8 @@ func (l *Log) flushAndCount() error {
 	defer l.mu.Unlock()
 	l.stats.Flushes++
 	l.stats.FlushTime += time.Since(start)
-	l.stats.Failing, l.progress = err != nil, 0
+	l.failing.Store(err != nil)
+	l.progress.Store(0)
 	if err != nil {
 		l.stats.Failures++
 	}
@@ -55,11 +57,8 @@ func (l *Log) flushAndCount() error {
 }
 
 func (l *Log) flush() error {
-	l.mu.Lock()
-	crowded := l.isCrowded()
-	l.mu.Unlock()
 	// While Postgres is down the open segment fills up before it is rotated, so that segments stay few.
-	if !crowded {
+	if !l.isCrowded() {
 		if err := l.applySealed(); err != nil {
 			return err
 		}
@@ -72,16 +71,19 @@ func (l *Log) flush() error {
 }
 
 func (l *Log) rotate() {
-	l.mu.Lock()
-	empty, number, spaces := l.open.bytes == 0, l.open.number, len(l.open.spaces)
-	l.mu.Unlock()
-	if empty {
+	open := l.openSegment()
+	if open.bytes.Load() == 0 {
 		return
 	}
-	next := newSegment(number+1, spaces/2)
-	l.journal().Rotate(&l.mu, func(last journal.LSN) {
-		l.open.last = last
-		l.sealed, l.open = append(l.sealed, l.open), next
+	next := &segment{number: open.number + 1}
+	for _, p := range visit.AllPartitions() {
+		stripe := l.lock(p)
+		next.parts[p].expectedSpaces = len(open.parts[p].spaces) / 2
+		stripe.Unlock()
+	}
+	l.journal().Rotate(&l.stripes, func(last journal.LSN) {
+		open.last = last
+		l.setSegments(append(slices.Clone(l.unflushedSegments()), next)...)
 		select {
 		case <-l.crowded:
 		default:
@@ -89,29 +91,26 @@ func (l *Log) rotate() {
 	})
 }
 
-// applySealed reads l.sealed unlocked, as only the holder of l.flushing changes it.
+// applySealed applies every segment but the open one. Nothing writes to those, so it reads them unlocked.
 func (l *Log) applySealed() error {
-	for len(l.sealed) > 0 {
-		s := l.sealed[0]
+	for l.hasSealed() {
+		s := l.unflushedSegments()[0]
 		if err := l.WaitDurable(l.ctx, s.last); err != nil {
 			return err
 		}
 		work := l.newApplier(l.timeline(), l.id, s, persistence.Position{Segment: s.number})
-		work.onProgress = func(bytes int64) {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.progress += bytes
-		}
+		work.onProgress = func(bytes int64) { l.progress.Add(bytes) }
 		if err := work.run(l.ctx); err != nil {
 			return err
 		}
-		l.mu.Lock()
-		l.sealed, l.progress = slices.Delete(l.sealed, 0, 1), 0
-		l.mu.Unlock()
+		l.setSegments(slices.Clone(l.unflushedSegments()[1:])...) // a copy, so that nothing keeps s in memory
+		l.progress.Store(0)
 		l.untrimmed = s.number
 	}
 	return nil
 }
+
+func (l *Log) hasSealed() bool { return len(l.unflushedSegments()) > 1 }
 
 // trim deletes the applied segments from the journal, and with them any id that has been erased.
 func (l *Log) trim() error {
@@ -145,9 +144,9 @@ func (l *Log) retryStalls(ctx context.Context, bytes int64, step func(context.Co
 			return err
 		}
 		l.Logger.Warn("Postgres has not finished a step of a flush, which starts again on another connection", "after", timeout)
-		l.mu.Lock()
-		l.stats.Failing = len(l.sealed) > 0 || l.stats.Failing
-		l.mu.Unlock()
+		if l.hasSealed() {
+			l.failing.Store(true)
+		}
 		l.Store.EndStalledWrites(ctx)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"footprints/internal/striped"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/changes"
@@ -38,7 +39,7 @@ type Log struct {
 	Config
 	id, database string
 	frames       *persistence.Frames
-	current      atomic.Value // a journal.Journal, replaced under mu
+	current      atomic.Value // a journal.Journal, replaced under every stripe
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -51,12 +52,18 @@ type Log struct {
 	applied  atomic.Int64 // the Checkpoint that Postgres last confirmed
 	wentBack atomic.Bool  // Postgres has lost writes that it confirmed, and nobody has been told yet
 
-	mu        sync.Mutex
-	open      *segment
-	sealed    []*segment // oldest first
+	// segments holds the unflushed ones, oldest first and the open one last. Only the holder of
+	// flushing replaces the list, and it holds every stripe too when the open segment changes.
+	segments atomic.Pointer[[]*segment]
+	progress atomic.Int64 // how many of the oldest segment's bytes the running flush has applied
+	failing  atomic.Bool  // see FlushStats
+
+	// A partition's stripe guards its part of each segment, and its item of recovered.
 	recovered [visit.Partitions]bool
-	stats     FlushStats
-	progress  int64 // how many of sealed[0]'s bytes the running flush has applied
+	stripes   striped.Mutex
+
+	mu    sync.Mutex // guards stats and orders confirm; no visit takes it
+	stats FlushStats
 }
 
 // Open replays what an earlier process left in a disk journal, and starts a new timeline.
@@ -81,6 +88,7 @@ func newLog(config Config) *Log {
 		Config: config, id: journal.NewID(), frames: config.Store.Frames(),
 		flushing: make(chan struct{}, 1), recovering: make(chan struct{}, 1), crowded: make(chan struct{}, 1),
 	}
+	l.setSegments(&segment{number: 1})
 	if l.Dir != nil {
 		l.id, l.database = l.Dir.ID(), l.Dir.Database()
 	}
@@ -96,6 +104,22 @@ func (l *Log) Database() string { return l.database }
 func (l *Log) journal() journal.Journal { return l.current.Load().(journal.Journal) }
 
 func (l *Log) timeline() string { return l.journal().Timeline() }
+
+func (l *Log) unflushedSegments() []*segment { return *l.segments.Load() }
+
+func (l *Log) setSegments(segments ...*segment) { l.segments.Store(&segments) }
+
+func (l *Log) openSegment() *segment {
+	segments := l.unflushedSegments()
+	return segments[len(segments)-1]
+}
+
+// lock takes a partition's stripe, and returns it to be unlocked.
+func (l *Log) lock(p visit.Partition) *sync.Mutex {
+	stripe := l.stripes.Of(uint8(p))
+	stripe.Lock()
+	return stripe
+}
 
 // Append accepts a write. After an error nothing has changed. Otherwise the write may take effect
 // whatever happens next, and the caller must call WaitDurable before it says that it has.
@@ -113,22 +137,24 @@ func (l *Log) Append(key visit.SpaceKey, r *visit.Record) (journal.LSN, error) {
 
 var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// tryAppend holds the one lock that every write of the node needs, so it does little more than copy.
+// tryAppend holds its stripe across both copies, so that no rotation comes between the journal's and memory's.
+// Appends on other stripes may pass the check of MaxBytes together, and so exceed it by one record each.
 func (l *Log) tryAppend(key visit.SpaceKey, encoded []byte, r *visit.Record) (journal.LSN, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	p := key.Partition()
+	defer l.lock(p).Unlock()
 	switch {
-	case l.Dir == nil && !l.recovered[key.Partition()]:
+	case l.Dir == nil && !l.recovered[p]:
 		return 0, journal.ErrFenced
 	case l.unflushedBytes() >= l.MaxBytes:
 		return 0, ErrFull
 	}
-	lsn, err := l.journal().Append(encoded)
+	lsn, err := l.journal().Append(uint8(p), encoded)
 	if err != nil {
 		return 0, err
 	}
-	l.open.add(key, encoded, r)
-	l.open.last = lsn
+	open := l.openSegment()
+	open.add(key, encoded, r)
+	open.parts[p].last = lsn
 	if l.isCrowded() {
 		select {
 		case l.crowded <- struct{}{}:

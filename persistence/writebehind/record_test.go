@@ -88,7 +88,8 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for key, records := range s.spaces {
+		for _, key := range s.sortedKeys() {
+			records := s.recordsOf(key)
 			if err := records.foldInto(&persistence.Delta{Key: key}, &persistence.Head{}); err != nil {
 				t.Fatal("the replay accepted what the flush refuses:", err)
 			}

@@ -17,7 +17,6 @@ func (l *Log) openPostgres(ctx context.Context) (err error) {
 	none := journal.StartPostgres(journal.PostgresConfig{})
 	none.Abandon()
 	l.current.Store(journal.Journal(none))
-	l.open = newSegment(1, 0)
 	return nil
 }
 
@@ -46,8 +45,8 @@ func (l *Log) Recover(ctx context.Context, partitions []visit.Partition) error {
 	if err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.stripes.Lock()
+	defer l.stripes.Unlock()
 	for _, p := range partitions {
 		l.recovered[p] = true
 	}
@@ -65,7 +64,7 @@ func (l *Log) beginTimeline(ctx context.Context) error {
 	}
 	start := persistence.Start{Node: l.id, Timeline: journal.NewID()}
 	err := l.retryStalls(ctx, 0, func(ctx context.Context) error {
-		checkpoint, err := l.Store.BeginTimeline(ctx, start, l.open.number-1)
+		checkpoint, err := l.Store.BeginTimeline(ctx, start, l.openSegment().number-1)
 		if err == nil {
 			l.confirm(checkpoint)
 		}
@@ -75,11 +74,11 @@ func (l *Log) beginTimeline(ctx context.Context) error {
 		return err
 	}
 	next := journal.StartPostgres(journal.PostgresConfig{
-		Table: l.frames, Timeline: start.Timeline, Segment: l.open.number, After: l.journal().(*journal.Postgres).Abandon(),
+		Table: l.frames, Timeline: start.Timeline, Segment: l.openSegment().number, After: l.journal().(*journal.Postgres).Abandon(),
 		StallTimeout: l.StallTimeout, Logger: l.Logger,
 	})
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.stripes.Lock()
+	defer l.stripes.Unlock()
 	l.current.Store(journal.Journal(next))
 	return nil
 }
@@ -91,12 +90,13 @@ func (l *Log) abandonTimeline(ctx context.Context) error {
 	if _, err := l.replayFenced(ctx); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.stripes.Lock()
+	defer l.stripes.Unlock()
 	// A space that is still in memory may hold a record that was lost, so it must not append to the next timeline.
 	l.recovered = [visit.Partitions]bool{}
-	l.open, l.sealed = newSegment(l.open.number+1, 0), nil
-	l.untrimmed, l.stats.Failing = 0, false
+	l.setSegments(&segment{number: l.openSegment().number + 1})
+	l.untrimmed = 0
+	l.failing.Store(false)
 	return nil
 }
 

@@ -1,6 +1,8 @@
 package writebehind
 
 import (
+	"bytes"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,18 +24,33 @@ const (
 // segment is the copy in memory of one journal segment, sorted by space.
 type segment struct {
 	number int64
-	spaces map[visit.SpaceKey]*records
-	// visitors finds a visitor's records. A scan of its keys is so quick that an index would not pay for its upkeep.
-	visitors [visit.Partitions]visitorList
-	bytes    int64
-	since    time.Time   // when its first record came
-	last     journal.LSN // of its latest record
+	since  atomic.Pointer[time.Time] // when its first record came
+	last   journal.LSN               // of its last frame, once it is sealed
 	// orphaned says that another node may have had some of its spaces since their records came.
 	orphaned atomic.Bool
+	parts    [visit.Partitions]segmentPart
+	bytes    atomic.Int64
 }
 
-func newSegment(number int64, spaces int) *segment {
-	return &segment{number: number, spaces: make(map[visit.SpaceKey]*records, spaces)}
+// segmentPart is one partition's share of a segment. Different parts may be added to at the same time.
+type segmentPart struct {
+	spaces         map[visit.SpaceKey]*records
+	expectedSpaces int // sizes the map, which the first record makes
+	// visitors finds a visitor's records. A scan of its keys is so quick that an index would not pay for its upkeep.
+	visitors visitorList
+	last     journal.LSN // of its latest record
+}
+
+// recordsOf is nil for a space that has none.
+func (s *segment) recordsOf(key visit.SpaceKey) *records { return s.parts[key.Partition()].spaces[key] }
+
+// sortedKeys lists the spaces that have records. A partition's are next to each other.
+func (s *segment) sortedKeys() (keys []visit.SpaceKey) {
+	for p := range s.parts {
+		keys = slices.AppendSeq(keys, maps.Keys(s.parts[p].spaces))
+	}
+	slices.SortFunc(keys, func(a, b visit.SpaceKey) int { return bytes.Compare(a[:], b[:]) })
+	return keys
 }
 
 // records is one space's part of a segment. It is only appended to, so a copy of the struct is a snapshot.
@@ -61,26 +78,28 @@ type recordRef struct {
 }
 
 func (s *segment) add(key visit.SpaceKey, encoded []byte, record *visit.Record) {
-	r := s.spaces[key]
+	part, size := &s.parts[key.Partition()], int64(len(encoded))
+	if part.spaces == nil {
+		part.spaces = make(map[visit.SpaceKey]*records, part.expectedSpaces)
+		s.since.CompareAndSwap(nil, new(time.Now()))
+	}
+	r := part.spaces[key]
 	if r == nil {
-		if len(s.spaces) == 0 {
-			s.since = time.Now()
-		}
 		r = &records{key: key, oldest: record.Version}
-		s.spaces[key] = r
-		s.bytes += spaceOverhead
+		part.spaces[key] = r
+		size += spaceOverhead
 	}
 	at := r.append(encoded)
 	r.oldest = min(r.oldest, record.Version)
-	s.bytes += int64(len(encoded))
 	switch {
 	case record.Kind == visit.SeenRecord:
 		r.seen = append(r.seen, at)
 	case record.VisitorKey != 0:
-		list := &s.visitors[key.Partition()]
+		list := &part.visitors
 		list.keys, list.records = append(list.keys, record.VisitorKey), append(list.records, recordRef{r, at})
-		s.bytes += visitorOverhead
+		size += visitorOverhead
 	}
+	s.bytes.Add(size)
 }
 
 func (r *records) append(encoded []byte) place {
@@ -107,7 +126,7 @@ func (r *records) at(p place, record *visit.Record) []byte {
 
 // parseSegment rebuilds a segment from the journal, so that a replay is an ordinary flush.
 func parseSegment(number int64, payload []byte) (*segment, error) {
-	s := newSegment(number, 0)
+	s := &segment{number: number}
 	s.orphaned.Store(true)
 	var r visit.Record
 	for len(payload) > 0 {

@@ -1,8 +1,6 @@
 package writebehind
 
 import (
-	"slices"
-
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -32,16 +30,13 @@ type copies struct {
 	orphaned bool
 }
 
-// segments needs mu. The oldest comes first.
-func (l *Log) segments() []*segment { return append(slices.Clip(l.sealed), l.open) }
-
-// add needs the Log's mu.
+// add needs the stripe of the space's partition.
 func (c *copies) add(u *unflushed, s *segment, r *records) {
 	if len(u.parts) == 0 {
 		c.all = append(c.all, u)
 	}
 	u.parts = append(u.parts, unflushedPart{s.number, *r})
-	c.oldest, c.last, c.orphaned = min(c.oldest, r.oldest), max(c.last, s.last), c.orphaned || s.orphaned.Load()
+	c.oldest, c.last, c.orphaned = min(c.oldest, r.oldest), max(c.last, s.parts[u.Key.Partition()].last), c.orphaned || s.orphaned.Load()
 }
 
 // ofSpace copies all of a space's records.
@@ -50,10 +45,9 @@ func (c *copies) ofSpace(key visit.SpaceKey) *unflushed {
 		return u
 	}
 	u := &unflushed{Delta: persistence.Delta{Key: key}}
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	for _, s := range c.log.segments() {
-		if r := s.spaces[key]; r != nil {
+	defer c.log.lock(key.Partition()).Unlock()
+	for _, s := range c.log.unflushedSegments() {
+		if r := s.recordsOf(key); r != nil {
 			c.add(u, s, r)
 			c.spaces[key] = u
 		}
@@ -69,10 +63,9 @@ func (c *copies) ofEntry(key visit.SpaceKey, visitor visit.VisitorKey) *unflushe
 			c.addOne(u, s, ref)
 		}
 	})
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	for _, s := range c.log.segments() {
-		if r := s.spaces[key]; r != nil {
+	defer c.log.lock(key.Partition()).Unlock()
+	for _, s := range c.log.unflushedSegments() {
+		if r := s.recordsOf(key); r != nil {
 			for _, at := range r.seen {
 				c.addOne(u, s, recordRef{r, at})
 			}
@@ -102,21 +95,21 @@ func (c *copies) addOne(u *unflushed, s *segment, ref recordRef) {
 	c.add(u, s, &records{tail: encoded, oldest: record.Version})
 }
 
-// eachVisit calls fn, with mu held, for the partition's visits by the wanted visitors, oldest first. It scans without the lock.
+// eachVisit calls fn, with the partition's stripe held, for its visits by the wanted visitors, oldest first. It scans without the lock.
 func (l *Log) eachVisit(p visit.Partition, wanted func(visit.VisitorKey) bool, fn func(*segment, recordRef)) {
-	l.mu.Lock()
-	segments := l.segments()
+	stripe := l.lock(p)
+	segments := l.unflushedSegments()
 	lists := make([]visitorList, len(segments))
 	for i, s := range segments {
-		lists[i] = s.visitors[p]
+		lists[i] = s.parts[p].visitors
 	}
-	l.mu.Unlock()
+	stripe.Unlock()
 	for i, list := range lists {
 		for j, visitor := range list.keys {
 			if wanted(visitor) {
-				l.mu.Lock()
+				stripe.Lock()
 				fn(segments[i], list.records[j])
-				l.mu.Unlock()
+				stripe.Unlock()
 			}
 		}
 	}
