@@ -23,9 +23,10 @@ type metrics struct {
 	recorded prometheus.Counter
 	refused  *prometheus.CounterVec
 
-	// These caches save Prometheus from formatting and hashing the labels of each request.
+	// These caches save Prometheus from formatting and hashing the labels of each request, under a lock that all share.
 	requestSeries sync.Map // from requestKey to requestSeries
 	batchedSeries sync.Map // from batchedKey to prometheus.Counter
+	refusedSeries sync.Map // from reason to prometheus.Counter
 }
 
 type requestKey struct {
@@ -101,14 +102,23 @@ func (m *metrics) countBatched(route *route, status int) {
 func (m *metrics) countVisit(outcome *command.VisitResult, err error) {
 	switch {
 	case err != nil:
-		m.refused.WithLabelValues(string(visit.AsError(err).Code)).Inc()
+		m.countRefused(string(visit.AsError(err).Code))
 	case outcome.Outcome == command.Outcome_RECORDED:
 		m.recorded.Inc()
 	case outcome.LimitScope() != "":
-		m.refused.WithLabelValues(outcome.LimitScope() + "_limit").Inc()
+		m.countRefused(outcome.LimitScope() + "_limit")
 	default:
-		m.refused.WithLabelValues(outcome.Reason()).Inc()
+		m.countRefused(outcome.Reason())
 	}
+}
+
+func (m *metrics) countRefused(reason string) {
+	counter, ok := m.refusedSeries.Load(reason)
+	if !ok {
+		counter = m.refused.WithLabelValues(reason)
+		m.refusedSeries.Store(reason, counter)
+	}
+	counter.(prometheus.Counter).Inc()
 }
 
 func nodeCollector(node Service) prometheus.Collector {

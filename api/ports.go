@@ -6,11 +6,15 @@ import (
 	"net"
 	"net/http"
 	_ "net/http/pprof" //nolint:gosec // only the debug port serves the default mux
+	"runtime"
 	"time"
 )
 
 // maxSideConnections bounds the metrics port, and the debug port.
 const maxSideConnections = 32
+
+// mutexProfileFraction samples one wait for a lock in so many, which is too few to slow the server.
+const mutexProfileFraction = 100
 
 // Ports are where a Server listens. Only Main is required.
 type Ports struct{ Main, Metrics, Debug net.Listener }
@@ -35,6 +39,9 @@ func (s *Server) Serve(ports Ports, requestTimeout time.Duration) (failed <-chan
 	metricsOnly := http.NewServeMux()
 	metricsOnly.Handle("GET /metrics", s.metrics.handler)
 	start(ports.Metrics, metricsOnly, sideBound())
+	if ports.Debug != nil {
+		runtime.SetMutexProfileFraction(mutexProfileFraction)
+	}
 	start(ports.Debug, http.DefaultServeMux, sideBound())
 	main := start(ports.Main, s, s.sockets)
 

@@ -1,12 +1,14 @@
 package api
 
 import (
-	"container/list"
+	"container/heap"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"footprints/internal/visit"
@@ -33,18 +35,64 @@ type sockets struct {
 	// maxStreams leaves a part of both bounds to ordinary requests.
 	maxStreams int64
 
+	// An answer takes no lock: it only finds its connection, and stamps it with the next tick.
+	connections sync.Map // from net.Conn to *connection
+	ticks       atomic.Int64
+
 	mu            sync.Mutex
-	connections   map[net.Conn]*connection
-	byLastAnswer  list.List // of *connection, stalest first
+	byLastAnswer  connectionHeap
 	streams       int64
 	memberStreams map[string]int
 }
 
 // connection is a socket that net/http is serving. Its methods do nothing on nil, which stands for one of another http.Server.
 type connection struct {
-	sockets *sockets
-	conn    net.Conn
-	place   *list.Element
+	sockets    *sockets
+	conn       net.Conn
+	lastAnswer atomic.Int64
+
+	// sockets.mu guards the rest.
+	sortedAs int64 // what lastAnswer was when the heap last looked
+	index    int   // in the heap
+}
+
+// connectionHeap is a heap.Interface, ordered by sortedAs.
+type connectionHeap []*connection
+
+func (h *connectionHeap) Len() int           { return len(*h) }
+func (h *connectionHeap) Less(i, j int) bool { return (*h)[i].sortedAs < (*h)[j].sortedAs }
+
+func (h *connectionHeap) Swap(i, j int) {
+	all := *h
+	all[i], all[j] = all[j], all[i]
+	all[i].index, all[j].index = i, j
+}
+
+func (h *connectionHeap) Push(c any) {
+	c.(*connection).index = len(*h)
+	*h = append(*h, c.(*connection))
+}
+
+func (h *connectionHeap) Pop() any {
+	last := len(*h) - 1
+	c := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return c
+}
+
+// stalest re-sorts the connections that have answered since the heap last looked, until one is on top that has not.
+// It looks at most once for each connection, so that busy ones cannot keep it going.
+func (h *connectionHeap) stalest() *connection {
+	for range *h {
+		top := (*h)[0]
+		lastAnswer := top.lastAnswer.Load()
+		if lastAnswer <= top.sortedAs {
+			break
+		}
+		top.sortedAs = lastAnswer
+		heap.Fix(h, 0)
+	}
+	return (*h)[0]
 }
 
 type connectionKey struct{}
@@ -52,7 +100,7 @@ type connectionKey struct{}
 func newSockets(maxBytes, maxCount int64) *sockets {
 	return &sockets{
 		maxBytes: maxBytes, maxCount: maxCount, maxStreams: min(maxBytes/streamBytes, maxCount) * 15 / 16,
-		connections: map[net.Conn]*connection{}, memberStreams: map[string]int{},
+		memberStreams: map[string]int{},
 	}
 }
 
@@ -60,40 +108,41 @@ func newSockets(maxBytes, maxCount int64) *sockets {
 func (s *sockets) accept(ctx context.Context, conn net.Conn) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.isFull() && len(s.connections) > 0 {
-		stalest := s.byLastAnswer.Front().Value.(*connection)
-		s.forget(stalest)
+	for s.isFull() && len(s.byLastAnswer) > 0 {
+		stalest := s.byLastAnswer.stalest()
+		s.forget(stalest.conn)
 		_ = underTLS(stalest.conn).Close() // closing the TLS layer could wait for the client to read
 	}
-	c := &connection{sockets: s, conn: conn}
-	c.place, s.connections[conn] = s.byLastAnswer.PushBack(c), c
+	c := &connection{sockets: s, conn: conn, sortedAs: s.ticks.Add(1)}
+	heap.Push(&s.byLastAnswer, c)
+	s.connections.Store(conn, c)
 	return context.WithValue(ctx, connectionKey{}, c)
 }
 
 func (s *sockets) isFull() bool {
-	open := int64(len(s.connections))
+	open := int64(len(s.byLastAnswer))
 	return open+s.streams >= s.maxCount || open*connectionBytes+s.streams*streamBytes >= s.maxBytes
 }
 
 // track is an http.Server's ConnState.
 func (s *sockets) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew || state == http.StateActive {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch c := s.connections[conn]; {
-	case c == nil: // closed to make room
-	case state == http.StateIdle:
-		s.byLastAnswer.MoveToBack(c.place)
-	default:
-		s.forget(c)
+	switch state {
+	case http.StateIdle:
+		if c, open := s.connections.Load(conn); open {
+			c.(*connection).lastAnswer.Store(s.ticks.Add(1))
+		}
+	case http.StateHijacked, http.StateClosed:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.forget(conn)
 	}
 }
 
-func (s *sockets) forget(c *connection) {
-	s.byLastAnswer.Remove(c.place)
-	delete(s.connections, c.conn)
+// forget needs mu. The connection may have been forgotten already, when it was closed to make room.
+func (s *sockets) forget(conn net.Conn) {
+	if c, open := s.connections.LoadAndDelete(conn); open {
+		heap.Remove(&s.byLastAnswer, c.(*connection).index)
+	}
 }
 
 // openStream takes a stream's slot. member is empty for a caller with a key.

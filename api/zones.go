@@ -25,8 +25,8 @@ var (
 	utc = &zone{location: time.UTC}
 
 	// zones saves reading and parsing a zone's file for each request.
-	zones     = map[string]*zone{}
-	zonesLock sync.RWMutex
+	zones       sync.Map // from name to *zone
+	zonesCached atomic.Int64
 )
 
 // findZone returns UTC for an empty name.
@@ -34,24 +34,19 @@ func findZone(name string) (*zone, error) {
 	if name == "" {
 		return utc, nil
 	}
-	zonesLock.RLock()
-	z := zones[name]
-	zonesLock.RUnlock()
-	if z != nil {
-		return z, nil
+	if z, found := zones.Load(name); found {
+		return z.(*zone), nil
 	}
 	name = strings.Clone(name) // or the cache would keep the whole request in memory
 	location, err := time.LoadLocation(name)
 	if err != nil || strings.HasPrefix(strings.ToLower(name), "local") {
 		return nil, visit.Invalidf("tz %.40q is not an IANA time zone, such as Asia/Shanghai", name)
 	}
-	z = &zone{location: location}
-	zonesLock.Lock()
-	defer zonesLock.Unlock()
-	if len(zones) == maxCachedZones {
-		clear(zones)
+	if zonesCached.Add(1)%maxCachedZones == 0 {
+		zones.Clear()
 	}
-	zones[name] = z
+	z := &zone{location: location}
+	zones.Store(name, z)
 	return z, nil
 }
 

@@ -55,19 +55,11 @@ func (o *Owner) identify(key visit.SpaceKey, c *command.RecordVisit) (visit.Visi
 
 // readForgottenTombstones asks Postgres about backdated visits that a removal too old for the feed could cover.
 func (o *Owner) readForgottenTombstones(c *call) {
-	var (
-		scopes         []persistence.Scope
-		forgottenUntil = visit.Time(-1)
-	)
+	var scopes []persistence.Scope
+	forgottenUntil := o.Feed.ForgottenUntil()
 	for _, cmd := range c.commands {
 		v, ok := cmd.(*command.RecordVisit)
-		if !ok || v.At == 0 {
-			continue
-		}
-		if forgottenUntil < 0 {
-			_, forgottenUntil = o.Feed.ErasedUntil(persistence.Scope{})
-		}
-		if visit.Time(v.At) <= forgottenUntil {
+		if ok && v.At != 0 && visit.Time(v.At) <= forgottenUntil {
 			_, _, scope := o.identify(visit.KeyOfSpace(v.Space), v)
 			scopes = append(scopes, scope)
 		}

@@ -6,10 +6,10 @@ package changes
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"footprints/internal/striped"
 	"footprints/internal/visit"
 	"footprints/persistence"
 )
@@ -40,10 +40,11 @@ type Feed struct {
 	version  atomic.Int64
 	unpruned atomic.Int64 // how many changes may be listed beyond keep
 
-	mu sync.RWMutex
+	// A reader takes the stripe of its partition, and a writer all of them.
+	mu striped.Mutex
 	// The latest tombstones are in two generations, so that the older can be dropped at once.
 	newer, older   generation
-	forgottenUntil visit.Time
+	forgottenUntil atomic.Int64 // a visit.Time
 }
 
 type generation struct {
@@ -62,10 +63,14 @@ func (f *Feed) Version() int64 { return f.version.Load() }
 // ErasedUntil is the latest date that a remembered tombstone covers for an entry.
 // A tombstone that has been forgotten covers no date after forgottenUntil.
 func (f *Feed) ErasedUntil(entry persistence.Scope) (until, forgottenUntil visit.Time) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return max(f.newer.tombstones.Covering(entry).Until, f.older.tombstones.Covering(entry).Until), f.forgottenUntil
+	stripe := f.mu.Of(uint8(entry.Space.Partition()))
+	stripe.Lock()
+	defer stripe.Unlock()
+	return max(f.newer.tombstones.Covering(entry).Until, f.older.tombstones.Covering(entry).Until), f.ForgottenUntil()
 }
+
+// ForgottenUntil is the latest date that a forgotten tombstone may cover.
+func (f *Feed) ForgottenUntil() visit.Time { return visit.Time(f.forgottenUntil.Load()) }
 
 // Reach returns once every change up to a version has been delivered.
 func (f *Feed) Reach(ctx context.Context, version int64) error {
@@ -114,7 +119,8 @@ func (f *Feed) reset(ctx context.Context) error {
 		return err
 	}
 	f.mu.Lock()
-	f.newer, f.older, f.forgottenUntil = generation{}, generation{}, baseline.PrunedUntil
+	f.newer, f.older = generation{}, generation{}
+	f.forgottenUntil.Store(int64(baseline.PrunedUntil))
 	f.rememberLocked(baseline.Changes)
 	f.mu.Unlock()
 	f.unpruned.Store(keep)
@@ -130,8 +136,13 @@ func (f *Feed) remember(list *persistence.ChangeList) {
 	f.unpruned.Add(int64(len(list.Changes)))
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.forgottenUntil = max(f.forgottenUntil, list.PrunedUntil)
+	f.forgetUntil(list.PrunedUntil)
 	f.rememberLocked(list.Changes)
+}
+
+// forgetUntil needs all of mu.
+func (f *Feed) forgetUntil(until visit.Time) {
+	f.forgottenUntil.Store(int64(max(f.ForgottenUntil(), until)))
 }
 
 func (f *Feed) rememberLocked(changes []persistence.Change) {
@@ -141,7 +152,7 @@ func (f *Feed) rememberLocked(changes []persistence.Change) {
 			continue
 		}
 		if f.newer.tombstones == nil || len(f.newer.tombstones) >= keep {
-			f.forgottenUntil = max(f.forgottenUntil, f.older.until)
+			f.forgetUntil(f.older.until)
 			f.older, f.newer = f.newer, generation{tombstones: persistence.Tombstones{}}
 		}
 		f.newer.tombstones[c.Scope] = persistence.Tombstone{Version: c.Version, Until: c.Until}
