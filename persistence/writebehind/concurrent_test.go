@@ -15,6 +15,14 @@ import (
 	"footprints/persistence/journal"
 )
 
+// lingering widens the gap between a record's entering the journal and its entering memory.
+type lingering struct{ journal.Journal }
+
+func (j lingering) Append(key uint8, record []byte) (journal.LSN, error) {
+	defer time.Sleep(200 * time.Microsecond)
+	return j.Journal.Append(key, record)
+}
+
 // expectSameInJournal seals the open segment, and compares each space's records in memory with those in the journal.
 func (r *rig) expectSameInJournal() {
 	r.t.Helper()
@@ -57,6 +65,7 @@ func TestConcurrentWritesAreStoredOnceUnlessRefused(t *testing.T) {
 		const writers, spaces, rounds, maxRecordCost = 24, 300, 8, 300
 		r := s.takeOver(folder)
 		r.MaxBytes = 128 << 10
+		r.setJournal(lingering{r.journal()})
 		var (
 			taken, full atomic.Int64
 			stop        atomic.Bool

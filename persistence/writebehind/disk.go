@@ -53,7 +53,7 @@ func (l *Log) openDisk(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.current.Store(journal.Journal(disk))
+	l.setJournal(disk)
 	l.setSegments(&segment{number: last + 1})
 	return nil
 }

@@ -39,7 +39,7 @@ type Log struct {
 	Config
 	id, database string
 	frames       *persistence.Frames
-	current      atomic.Value // a journal.Journal, replaced under every stripe
+	current      atomic.Pointer[journal.Journal] // replaced under every stripe
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -101,7 +101,9 @@ func (l *Log) ID() string { return l.id }
 // Database is the id of the database that the Log writes to.
 func (l *Log) Database() string { return l.database }
 
-func (l *Log) journal() journal.Journal { return l.current.Load().(journal.Journal) }
+func (l *Log) journal() journal.Journal { return *l.current.Load() }
+
+func (l *Log) setJournal(j journal.Journal) { l.current.Store(&j) }
 
 func (l *Log) timeline() string { return l.journal().Timeline() }
 

@@ -16,7 +16,7 @@ func (l *Log) openPostgres(ctx context.Context) (err error) {
 	}
 	none := journal.StartPostgres(journal.PostgresConfig{})
 	none.Abandon()
-	l.current.Store(journal.Journal(none))
+	l.setJournal(none)
 	return nil
 }
 
@@ -79,7 +79,7 @@ func (l *Log) beginTimeline(ctx context.Context) error {
 	})
 	l.stripes.Lock()
 	defer l.stripes.Unlock()
-	l.current.Store(journal.Journal(next))
+	l.setJournal(next)
 	return nil
 }
 
