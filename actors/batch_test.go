@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"footprints/actors/command"
 	"footprints/internal/testkit/pgtest"
@@ -59,5 +60,44 @@ func TestBatchesTakeAsFewStagesAsTheirOrderAllows(t *testing.T) {
 	}
 	if want := "[[0 2] [1 3] [4] [5 6] [7]]"; fmt.Sprint(got) != want {
 		t.Fatalf("got %v, want %s", got, want)
+	}
+}
+
+func TestMutualSeesTheWritesBeforeItInItsBatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.must(visitBy("ann", "bob"), visitBy("bob", "ann"))
+	list := &command.ListVisitors{Space: "bob", Limit: 1, WithMutual: true}
+	if page := r.must(&command.GetStats{Space: "eve"}, &command.RemoveEntry{Space: "ann", Visitor: "bob"}, list).(*command.Page); page.Entries[0].Mutual {
+		t.Fatalf("got %v", page)
+	}
+}
+
+func TestALostWriteIsNotSentAgainPastALaterOne(t *testing.T) {
+	commands := []command.Command{
+		&command.MarkSeen{Space: "bob"}, &command.GetStats{Space: "bob"}, visitBy("ann", "bob"), &command.MarkSeen{Space: "eve"}, &command.MarkSeen{Space: "bob"},
+	}
+	replies := make([]command.Reply, len(commands))
+	command.Fail(replies, command.ErrNoAnswer)
+	if got, want := fmt.Sprint(safeToRepeat(commands, replies)), "[1 3 4]"; got != want {
+		t.Fatalf("got %s, want %s", got, want)
+	}
+}
+
+func TestRevisitsAreJudgedInASpaceTooBusyToRememberEveryone(t *testing.T) {
+	t.Parallel()
+	const visitors = 12_000
+	r := newRig(t, func(c *Config) { c.RevisitInterval = time.Hour })
+	r.fill("bob", visitors)
+	r.flush()
+	r.evictAll()
+	r.expect(command.Outcome_REPEAT, numbered("bob", visitors-200))
+	if bytes := r.Status().SpaceBytes; bytes > 32*visitors {
+		t.Fatalf("the space took %d bytes, which is its whole roster", bytes)
+	}
+	for i, reply := range r.do(numbered("bob", 0), numbered("bob", visitors), numbered("bob", 1), numbered("bob", visitors)) {
+		if result, _ := reply.Result.(*command.VisitResult); (result.GetOutcome() == command.Outcome_REPEAT) == (i == 1) {
+			t.Errorf("visit %d: %+v", i, reply)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -225,4 +226,43 @@ func TestRetentionDeletesTombstonesThatCanNoLongerMatter(t *testing.T) {
 		r.expectRows(`SELECT count(*) FROM footprints.cutoffs`, step.left)
 	}
 	r.expect(command.Outcome_BLOCKED, visitBy("eve", "bob"))
+}
+
+func TestABatchOfChangesToOneProfileKeepsIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.must(visitBy("ann", "bob"), &command.UpdateMember{Visitor: "ann", Name: new("Ann")}, &command.UpdateMember{Visitor: "ann", Data: new("")})
+	if top := r.top("bob"); top.Name != "Ann" {
+		t.Fatalf("got %v", top)
+	}
+}
+
+func TestChangesToMembersDoNotWaitBehindBlocks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	unlock := r.lockPartition("bob")
+	var blocks sync.WaitGroup
+	for i := range 4 {
+		blocks.Go(func() { r.do(&command.Block{Space: "bob", Visitor: strconv.Itoa(i)}) })
+	}
+	proctest.Eventually(t, "the blocks to wait", func() bool {
+		return len(r.rows(`SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)) >= 2
+	})
+	r.must(&command.UpdateMember{Visitor: "ann", Name: new("Ann")})
+	unlock()
+	blocks.Wait()
+}
+
+func TestASpaceThatAChangeTouchedServesThroughALaterOutage(t *testing.T) {
+	t.Parallel()
+	proxy := pgtest.NewProxy(t, pgtest.URL(t))
+	r := newRigOn(t, proxy.URL(), nil)
+	r.fill("big", 150)
+	r.must(visitBy("shy", "bob"), setState("shy", "hidden"), setState("v149", "hidden"), &command.GetStats{Space: "bob"}, setState("shy", "visible"))
+	r.owner.Refresh(t.Context())
+	r.cut(proxy)
+	r.expectIDs("bob", "shy")
+	if stats := r.stats("big"); stats.Unread != visit.ListSize || stats.Unique != 149 {
+		t.Fatalf("got %v", stats)
+	}
 }

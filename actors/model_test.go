@@ -179,8 +179,11 @@ func (m *model) record(c *command.RecordVisit, at visit.Time) {
 func (m *model) markSeen(c *command.MarkSeen) {
 	s := m.space(c.Space)
 	until := min(visit.Time(c.Until), max(m.now, s.stamped)).EndOfMilli()
-	if slices.ContainsFunc(m.listed(c.Space), func(e *modelEntry) bool { return e.late && until < e.At && e.At <= s.seenAt }) {
-		return
+	// A mark from before the last one clears nothing, unless the latest visitors show that it reaches every late entry.
+	for i, e := range m.listed(c.Space) {
+		if until < s.seenAt && until < e.At && (i >= visit.ListSize || e.late && e.At <= s.seenAt) {
+			return
+		}
 	}
 	s.seenAt = max(s.seenAt, until)
 	for _, e := range s.entries {

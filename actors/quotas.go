@@ -11,6 +11,9 @@ import (
 // The limit on a visitor's visits to all spaces is kept by the visitor's own actor. A visit reserves its place
 // there first, and gives it back unless it was recorded, so the limit holds although the two actors commit apart.
 
+// maxQuotaRounds bounds the work of one batch. In the last round a refusal stands, even if a place then comes free.
+const maxQuotaRounds = 4
+
 // reservation is what a visitor's actor said about one visit of a batch.
 type reservation struct {
 	item  int
@@ -25,9 +28,11 @@ func (r *reservation) expiry() int64 {
 
 // deliverWithinQuotas is router.deliver under that limit.
 func (s *Service) deliverWithinQuotas(b batch) {
-	for len(b.commands) > 0 {
-		reservations := s.reserve(b)
-		end := decidable(reservations, len(b.commands))
+	for round := 1; len(b.commands) > 0; round++ {
+		reservations, end := s.reserve(b), len(b.commands)
+		if round < maxQuotaRounds {
+			end = decidable(reservations, end)
+		}
 		for _, r := range reservations {
 			granted, _ := r.Result.(*command.Reservation)
 			b.replies[r.item].Err, r.visit.TotalLimitWait = r.Err, granted.GetRetryAfter()

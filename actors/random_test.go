@@ -208,7 +208,7 @@ func (d *driver) stats(space string) *command.GetStats {
 
 func (d *driver) counts(space string) *command.GetCounts {
 	step, now := pick(d, time.Minute, time.Hour, visit.Day, visit.Day, visit.Week, visit.Month), d.model.now
-	edges, _ := visit.Calendar{Step: step, Zone: d.zone()}.Edges(now.Add(-step*pick[time.Duration](d, 2, 3, 20)), now.Add(pick(d, step, 0, -step)), 100)
+	edges, _ := visit.Calendar{Step: step, Zone: d.zone()}.Edges(now.Add(-pick(d, 2*step, 3*step, 20*step)), now.Add(pick(d, step, 0, -step)), 100)
 	c := &command.GetCounts{Space: space, WithVisitors: step >= visit.Day}
 	for _, edge := range edges {
 		c.Edges = append(c.Edges, int64(edge))
@@ -235,10 +235,20 @@ func (d *driver) compare(commands ...command.Command) (got proto.Message) {
 		dropUnasked(c, got)
 		dropUnasked(c, want)
 		if !proto.Equal(got, want) {
+			dropCommonStart(got, want)
 			d.t.Fatalf("at %d, command %d of %d, %T %v:\n got %v\nwant %v", d.model.now, i, len(commands), c, c, got, want)
 		}
 	}
 	return got
+}
+
+// dropCommonStart leaves the first difference between two pages at the front.
+func dropCommonStart(got, want proto.Message) {
+	a, _ := got.(*command.Page)
+	b, _ := want.(*command.Page)
+	for len(a.GetEntries()) > 0 && len(b.GetEntries()) > 0 && proto.Equal(a.Entries[0], b.Entries[0]) {
+		a.Entries, b.Entries = a.Entries[1:], b.Entries[1:]
+	}
 }
 
 // dropUnasked clears the limiter's figures, which have tests of their own, and what the command did not ask for.

@@ -13,6 +13,8 @@ import (
 
 // This file has the reads that reach beyond one space.
 
+const maxDigestScan = 100_000
+
 // addMutual looks each listed visitor's own space up, for the pages that ask. That is one query on each node.
 func (s *Service) addMutual(b batch) {
 	type row struct {
@@ -99,7 +101,9 @@ func (s *Service) askDatabase(snap *persistence.Snapshot, c command.Command) fun
 	case *command.ListBlocks:
 		page = snap.Blocks(visit.KeyOfSpace(c.Space), c.Range())
 	case *command.ListSpaces:
-		digest := persistence.Digest{VisitedSince: visit.Time(c.VisitedSince), OnlyUnread: c.OnlyUnread, RetentionCutoff: cutoff, Limit: int(c.Limit)}
+		digest := persistence.Digest{
+			VisitedSince: visit.Time(c.VisitedSince), OnlyUnread: c.OnlyUnread, RetentionCutoff: cutoff, Limit: int(c.Limit), MaxScan: maxDigestScan,
+		}
 		copy(digest.After[:], c.After)
 		page = snap.Digest(&digest)
 	case *command.ExportSpaces:

@@ -81,15 +81,11 @@ func (r *router) deliver(b batch) {
 		return
 	}
 	inDoubt := make([]bool, len(b.commands))
-	toRepeat := func() (items []int) {
+	toRepeat := func() []int {
 		for i, reply := range b.replies {
-			traits, lost := b.commands[i].Traits(), errors.Is(reply.Err, command.ErrNoAnswer)
-			inDoubt[i] = inDoubt[i] || lost && traits.Writes
-			if isUndelivered(reply) && (!lost || traits.Idempotent) {
-				items = append(items, i)
-			}
+			inDoubt[i] = inDoubt[i] || errors.Is(reply.Err, command.ErrNoAnswer) && b.commands[i].Traits().Writes
 		}
-		return items
+		return safeToRepeat(b.commands, b.replies)
 	}
 	if items := toRepeat(); len(items) > 0 {
 		r.retry(b, routes, func(routes *leases.Routes) bool {
@@ -105,6 +101,24 @@ func (r *router) deliver(b batch) {
 			b.replies[i].Err = errNoOwner
 		}
 	}
+}
+
+// safeToRepeat lists the undelivered commands that may be sent again. A write whose reply was lost
+// must be idempotent, and must not land after a later write to its subject that may have been carried out.
+func safeToRepeat(commands []command.Command, replies []command.Reply) (items []int) {
+	mayBeWritten := map[string]bool{}
+	for i, reply := range slices.Backward(replies) {
+		traits, lost := commands[i].Traits(), errors.Is(reply.Err, command.ErrNoAnswer)
+		overtakes := traits.Writes && mayBeWritten[traits.Subject]
+		switch {
+		case lost && (!traits.Idempotent || overtakes):
+			mayBeWritten[traits.Subject] = true
+		case isUndelivered(reply):
+			items = append(items, i)
+		}
+	}
+	slices.Reverse(items)
+	return items
 }
 
 // share is the commands, or the partitions, of one owner.

@@ -10,8 +10,8 @@ type stage struct {
 
 // stagesOf splits the commands that have no error yet into as few stages as their order allows.
 //
-// A command runs no earlier than the one before it that has the same subject. A change to a member,
-// and a command with no subject, can touch any space, and so is a barrier that nothing crosses.
+// A command runs no earlier than the one before it that has the same subject. One that can touch
+// any space, such as a change to a member, is a barrier that nothing crosses.
 func stagesOf(commands []command.Command, replies []command.Reply) (stages []stage) {
 	barrier, latest := 0, map[string]int{}
 	for i, c := range commands {
@@ -19,7 +19,7 @@ func stagesOf(commands []command.Command, replies []command.Reply) (stages []sta
 			continue
 		}
 		traits := c.Traits()
-		isBarrier := traits.Route == command.MemberChange || traits.Subject == ""
+		isBarrier := traits.Route == command.MemberChange || traits.Subject == "" || traits.ReadsOthers
 		at := max(barrier, latest[traits.Subject])
 		if isBarrier {
 			at = max(len(stages)-1, 0)

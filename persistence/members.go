@@ -1,6 +1,7 @@
 package persistence
 
 import (
+	"cmp"
 	"context"
 
 	"footprints/internal/visit"
@@ -32,15 +33,7 @@ func (c MemberChange) then(next *MemberChange) MemberChange {
 	if next.EraseAt != 0 {
 		c.EraseAt, c.Name, c.Data = max(c.EraseAt, next.EraseAt), nil, nil
 	}
-	if next.Name != nil {
-		c.ID, c.Name = next.ID, next.Name
-	}
-	if next.Data != nil {
-		c.ID, c.Data = next.ID, next.Data
-	}
-	if next.State != nil {
-		c.State = next.State
-	}
+	c.ID, c.Name, c.Data, c.State = cmp.Or(next.ID, c.ID), cmp.Or(next.Name, c.Name), cmp.Or(next.Data, c.Data), cmp.Or(next.State, c.State)
 	return c
 }
 
@@ -93,7 +86,7 @@ type Committed struct {
 // ChangeMembers commits changes, in order. It takes one round trip and locks no partition:
 // it leaves the members' entries to sweeps. After an error nothing has changed, unless the error is ErrInDoubt.
 func (s *Store) ChangeMembers(ctx context.Context, changes []MemberChange) (done Committed, err error) {
-	err = s.write(ctx, s.removals, func(t *tx) error {
+	err = s.write(ctx, s.members, func(t *tx) error {
 		t.queueMemberChanges(changes, &done)
 		t.queueSupersedeProfiles(changes)
 		return nil

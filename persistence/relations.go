@@ -80,9 +80,6 @@ func (snap *Snapshot) AllSpacesBlocking(visitor string, after visit.SpaceKey, li
 		ORDER BY space_key LIMIT $4`, visit.KeyOfVisitor(visitor), visitor, [16]byte(after))
 }
 
-// maxDigestScan bounds the spaces that one page of a digest looks at, so that a rare filter cannot make it time out.
-const maxDigestScan = 100_000
-
 // Digest selects spaces that list someone.
 type Digest struct {
 	After           visit.SpaceKey
@@ -90,29 +87,31 @@ type Digest struct {
 	OnlyUnread      bool
 	RetentionCutoff visit.Time
 	Limit           int
+	// MaxScan bounds the spaces that one page looks at, so that a rare filter cannot make it time out.
+	MaxScan int
 }
 
 // Digest asks for spaces in the order of their keys, with the time of their top entry and, as the count, their badge.
 func (snap *Snapshot) Digest(q *Digest) *Relations {
 	page := &Relations{}
 	var (
-		key     [16]byte
-		r       visit.Relation
-		matches bool
+		key             [16]byte
+		r               visit.Relation
+		matches, isLast bool
 	)
-	snap.t.each([]any{&key, &r.ID, &r.At, &r.Count, &matches}, func() error {
+	snap.t.each([]any{&key, &r.ID, &r.At, &r.Count, &matches, &isLast}, func() error {
 		if len(page.Rows) == q.Limit {
 			page.More = true
 			return nil
 		}
-		if page.Next, page.More = append(page.Next[:0], key[:]...), !matches; matches {
+		if page.Next, page.More = append(page.Next[:0], key[:]...), isLast; matches {
 			page.Rows = append(page.Rows, r)
 		}
 		return nil
-	}, `SELECT key, id, coalesce(top.at, 0), unread.count, matches
-		FROM (SELECT key, id, seen_at, marks, late_mark, row_number() OVER (ORDER BY key) > $2 AS is_last,
+	}, `SELECT key, id, coalesce(top.at, 0), unread.count, matches, is_last
+		FROM (SELECT key, id, seen_at, marks, late_mark, row_number() OVER (ORDER BY key) = $2 AS is_last,
 				visitors > 0 AND newest_at >= $3 AND (NOT $4 OR newest_at > seen_at OR late_mark > marks) AS may_match
-			FROM footprints.spaces WHERE key > $1 ORDER BY key) AS s,
+			FROM footprints.spaces WHERE key > $1 ORDER BY key LIMIT $2) AS s,
 		LATERAL (SELECT CASE WHEN may_match THEN (
 			SELECT max(visited_at) FROM footprints.visitors WHERE space_key = key AND visited_at > 0 AND visited_at >= $3 AND NOT hidden
 			) END AS at OFFSET 0) AS top,
@@ -124,7 +123,7 @@ func (snap *Snapshot) Digest(q *Digest) *Relations {
 			) AS count OFFSET 0) AS unread,
 		LATERAL (SELECT top.at IS NOT NULL AND (NOT $4 OR unread.count > 0) AS matches) AS test
 		WHERE (may_match OR is_last) AND (matches OR is_last) ORDER BY key LIMIT $7`,
-		[16]byte(q.After), maxDigestScan, max(q.VisitedSince, q.RetentionCutoff), q.OnlyUnread, q.RetentionCutoff, visit.ListSize, q.Limit+1)
+		[16]byte(q.After), q.MaxScan, max(q.VisitedSince, q.RetentionCutoff), q.OnlyUnread, q.RetentionCutoff, visit.ListSize, q.Limit+1)
 	return page
 }
 

@@ -147,9 +147,9 @@ func (t *tx) readStoredEntries(entries []*StoredEntry) {
 			SELECT `+entrySQL+` FROM footprints.visitors WHERE visitor_key = visitor AND space_key = space OFFSET 0) AS found`, spaces, visitors)
 }
 
-// EachEntry has the next Send call fn for every visible row of a space from a time on.
+// EachEntry has the next Send call fn for the visible rows of a space from a time on, newest first, up to a limit.
 // The entry has only its Position and Quarters, and is only valid during the call.
-func (snap *Snapshot) EachEntry(space visit.SpaceKey, since visit.Time, fn func(*visit.Entry)) {
+func (snap *Snapshot) EachEntry(space visit.SpaceKey, since visit.Time, limit int, fn func(*visit.Entry)) {
 	var (
 		e        visit.Entry
 		quarters []byte
@@ -159,7 +159,7 @@ func (snap *Snapshot) EachEntry(space visit.SpaceKey, since visit.Time, fn func(
 		fn(&e)
 		return nil
 	}, `SELECT visited_at, visitor_key, nullif(quarters, '') FROM footprints.visitors
-		WHERE space_key = $1 AND visited_at > 0 AND visited_at >= $2 AND NOT hidden`, [16]byte(space), since)
+		WHERE space_key = $1 AND visited_at > 0 AND visited_at >= $2 AND NOT hidden ORDER BY visited_at DESC LIMIT $3`, [16]byte(space), since, limit)
 }
 
 // CountBefore asks how many visible rows of a space have expired, and are yet to be deleted.

@@ -27,7 +27,8 @@ type Store struct {
 	control  *pool // leases and the change feed
 	bulk     *pool // flushes, imports and expiry
 	appends  *pool // the Postgres journal
-	removals *pool
+	removals *pool // changes to spaces, which wait for their partitions
+	members  *pool // changes to members and their sweeps, which never do
 	loads    *pool // what a visit waits for, such as the load of its space
 	reads    *pool // users' queries and exports
 	// writer names this process on its write transactions, so that others can end them if it hangs.
@@ -54,7 +55,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		}
 	}
 	s := &Store{writer: "footprints"}
-	for p, size := range map[**pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.loads: 3, &s.reads: 8} {
+	for p, size := range map[**pool]int32{&s.control: 3, &s.bulk: 4, &s.appends: 2, &s.removals: 2, &s.members: 2, &s.loads: 3, &s.reads: 8} {
 		sized := config.Copy()
 		sized.MaxConns = size
 		if p == &s.control || p == &s.appends {
@@ -113,7 +114,7 @@ func requireWritable(ctx context.Context, conn *pgconn.PgConn) error {
 }
 
 func (s *Store) pools() []*pool {
-	return []*pool{s.control, s.bulk, s.appends, s.removals, s.loads, s.reads}
+	return []*pool{s.control, s.bulk, s.appends, s.removals, s.members, s.loads, s.reads}
 }
 
 // Close drops all connections.

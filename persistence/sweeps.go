@@ -15,11 +15,10 @@ import (
 // for stored rows, for unflushed records (see Removals), and for the spaces in memory, which the step names in a Change.
 
 const (
-	// A step takes up to stepSweeps sweeps and about stepRows rows, so that its locks are short.
+	// A step takes up to stepSweeps sweeps, about sweepRows rows of each and about stepRows in all, so that its locks are short.
 	stepSweeps = 1000
-	stepRows   = 1000
-	// Sweeps that finish in one step share it, up to sharedRows in all.
-	sharedRows = 8 * stepRows
+	sweepRows  = 1000
+	stepRows   = 8000
 )
 
 type sweep struct {
@@ -28,7 +27,7 @@ type sweep struct {
 	erase, hidden bool
 	remaining     []byte // the partitions that it has yet to do
 	rows          int
-	lastPartition int // of the first stepRows rows
+	lastPartition int // of the first sweepRows rows
 
 	wanted []byte // the partitions that this step should do
 	spaces []byte // the keys of those that had a row
@@ -53,7 +52,7 @@ type SweepProgress struct {
 
 // SweepStep carries the unfinished sweeps forward. It never waits for a lock on a partition or on a sweep.
 func (s *Store) SweepStep(ctx context.Context) (progress SweepProgress, err error) {
-	err = s.write(ctx, s.removals, func(t *tx) error {
+	err = s.write(ctx, s.members, func(t *tx) error {
 		sweeps, err := t.claimSweeps(ctx)
 		if err == nil && len(sweeps) > 0 {
 			sweeps, err = t.lockForSweeps(ctx, sweeps)
@@ -91,36 +90,38 @@ func (s *Store) SweepAll(ctx context.Context) error {
 	}
 }
 
-// claimSweeps picks the small sweeps, and a part of the oldest large one. A member's sweeps run in order.
+// claimSweeps takes sweeps until the step has enough rows. The newest come first, so that
+// nobody's change queues behind a bulk one, but one member's sweeps run in order.
 func (t *tx) claimSweeps(ctx context.Context) ([]*sweep, error) {
 	var (
-		sweeps   []*sweep
-		w        sweep
-		rows     int
-		hasLarge bool
+		sweeps []*sweep
+		w      sweep
 	)
 	t.each([]any{&w.version, (*[16]byte)(&w.member), &w.erase, &w.hidden, &w.remaining, &w.rows, &w.lastPartition}, func() error {
 		claimed := w
 		claimed.wanted = w.remaining
-		switch {
-		case w.rows < stepRows && rows+w.rows <= sharedRows:
-			rows += w.rows
-		case w.rows >= stepRows && !hasLarge:
+		if w.rows == sweepRows {
 			end, _ := slices.BinarySearch(w.remaining, byte(w.lastPartition))
-			claimed.wanted, hasLarge = w.remaining[:max(end, 1)], true
-		default:
-			return nil
+			claimed.wanted = w.remaining[:max(end, 1)]
 		}
 		sweeps = append(sweeps, &claimed)
 		return nil
-	}, `SELECT version, member_key, erase, hidden, remaining, ahead.rows, coalesce(ahead.last, 0) FROM (
-			SELECT * FROM footprints.sweeps w
-			WHERE NOT EXISTS (SELECT FROM footprints.sweeps WHERE member_key = w.member_key AND version < w.version OFFSET 0)
-			ORDER BY version LIMIT $1 FOR UPDATE SKIP LOCKED) AS w, LATERAL (
-			SELECT count(*) AS rows, max(get_byte(uuid_send(space_key), 0)) AS last FROM (
-				SELECT space_key FROM footprints.visitors
-				WHERE visitor_key = w.visitor_key AND space_key >= rpad(encode(substr(remaining, 1, 1), 'hex'), 32, '0')::uuid
-				ORDER BY space_key LIMIT $2) AS first) AS ahead`, stepSweeps, stepRows)
+	}, `WITH RECURSIVE free AS MATERIALIZED (
+			SELECT ARRAY(SELECT version FROM footprints.sweeps w
+				WHERE NOT EXISTS (SELECT FROM footprints.sweeps WHERE member_key = w.member_key AND version < w.version OFFSET 0)
+				ORDER BY version DESC LIMIT $1 FOR UPDATE SKIP LOCKED) AS versions
+		), taken (n, total, sweep, rows, last) AS (
+			SELECT 0, 0::bigint, NULL::footprints.sweeps, 0::bigint, 0
+			UNION ALL
+			SELECT n + 1, total + ahead.rows, w.sweep, ahead.rows, coalesce(ahead.last, 0) FROM taken,
+				LATERAL (SELECT s AS sweep FROM footprints.sweeps s WHERE version = (SELECT versions[n + 1] FROM free) OFFSET 0) AS w,
+				LATERAL (SELECT count(*) AS rows, max(get_byte(uuid_send(space_key), 0)) AS last FROM (
+					SELECT space_key FROM footprints.visitors WHERE visitor_key = (w.sweep).visitor_key
+						AND space_key >= rpad(encode(substr((w.sweep).remaining, 1, 1), 'hex'), 32, '0')::uuid
+					ORDER BY space_key LIMIT $2) AS first) AS ahead
+			WHERE total < $3)
+		SELECT (sweep).version, (sweep).member_key, (sweep).erase, (sweep).hidden, (sweep).remaining, rows, last FROM taken WHERE n > 0`,
+		stepSweeps, sweepRows, stepRows)
 	return sweeps, t.send(ctx)
 }
 

@@ -27,6 +27,8 @@ type Traits struct {
 	Allowed Role
 	// TokenHolder is the one member whose token may send it.
 	TokenHolder string
+	// ReadsOthers says that the answer also depends on spaces other than Subject.
+	ReadsOthers bool
 	// Writes says that the command changes something, so that a lost reply leaves its outcome unknown.
 	Writes bool
 	// Idempotent says that the command may be sent again after a lost reply.

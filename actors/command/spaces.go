@@ -83,7 +83,12 @@ func (r *VisitResult) LimitScope() string {
 	return ""
 }
 
-func (c *ListVisitors) Traits() Traits  { return spaceRead(c.Space, ReadScope) }
+func (c *ListVisitors) Traits() Traits {
+	t := spaceRead(c.Space, ReadScope)
+	t.ReadsOthers = c.WithMutual
+	return t
+}
+
 func (c *ListVisitors) Validate() error { return cmp.Or(checkSpace(c.Space), checkLimit(c.Limit)) }
 
 func (c *GetVisitor) Traits() Traits  { return spaceRead(c.Space, ReadScope) }

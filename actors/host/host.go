@@ -96,6 +96,8 @@ func (h *Host) Stats() Stats {
 type Message struct {
 	Key  Key
 	Body any
+	// OnlyIfActive drops the message unless its actor is in memory.
+	OnlyIfActive bool
 	// Err says that the actor did not finish with the message: ErrClosed, ErrPanicked, or the error of a Required load.
 	Err error
 	// Loads counts the loads that the message has waited for, and LoadFailed says that one of them failed.

@@ -109,6 +109,9 @@ func (p *Partition) deliver(m *Message) (load *Load, finished bool) {
 		return nil, true
 	}
 	a := p.activations[m.Key]
+	if a == nil && m.OnlyIfActive {
+		return nil, true
+	}
 	if a == nil {
 		a = p.activate(m.Key)
 	}

@@ -8,7 +8,6 @@ import (
 	"footprints/actors/command"
 	"footprints/actors/host"
 	"footprints/actors/leases"
-	"footprints/actors/space"
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
@@ -55,6 +54,8 @@ type request struct {
 	roster *rosterRead
 	// rosterTried says that the pending command has had its roster.
 	rosterTried bool
+	// revisits is what storage has been asked about the request's visitors, if memory could not judge their revisits.
+	revisits *revisits
 	// lsn is that of the space's latest record. No reply may be shown before it is durable.
 	lsn journal.LSN
 }
@@ -63,11 +64,6 @@ type rosterRead struct {
 	writebehind.RosterQuery
 	actor      *spaceActor
 	generation uint32
-	forVisit   bool
-}
-
-func (r *rosterRead) result() *space.Roster {
-	return &space.Roster{Since: r.Since, Times: r.Times, Generation: r.generation}
 }
 
 var calls = sync.Pool{New: func() any { return &call{byActor: map[actorID]int32{}} }}
@@ -131,5 +127,5 @@ func (r *request) refuseRest(err error) {
 
 // canProceed reports whether there is a pending command that need not wait for storage.
 func (r *request) canProceed() bool {
-	return r.pending != none && (len(r.reads) == 0 || !r.command().Traits().Writes)
+	return r.pending != none && !r.revisits.isWaiting() && (len(r.reads) == 0 || !r.command().Traits().Writes)
 }

@@ -109,6 +109,9 @@ func (a *spaceActor) receiveChange(c entryChange) {
 	for _, visitor := range a.applyChange(&c) {
 		a.owner.Events.Publish(a.key, &command.Event{Removed: true, Visitor: visitor}, a.lsn)
 	}
+	if a.space.NeedToRead() != space.NeedNothing {
+		a.owner.toRefresh.add(a.key)
+	}
 }
 
 // applyChange returns the ids that have left the latest visitors.

@@ -59,6 +59,7 @@ type Owner struct {
 
 	spaces, visitors *host.Host
 	partitions       [visit.Partitions]partitionState
+	toRefresh        refreshQueue
 	activations      atomic.Int64
 	rareLog          rate.Sometimes
 }
@@ -98,9 +99,15 @@ func (o *Owner) Close(p visit.Partition) {
 // Run loads and evicts actors until ctx ends.
 func (o *Owner) Run(ctx context.Context) {
 	const ticksToTidy = int(tidyInterval / evictInterval)
+	// A refresh waits for its loads, so the loaders stop last.
+	loadCtx, stopLoading := context.WithCancel(context.WithoutCancel(ctx))
 	var loading sync.WaitGroup
 	defer loading.Wait()
-	loading.Go(func() { o.spaces.Run(ctx) })
+	loading.Go(func() { o.spaces.Run(loadCtx) })
+	loading.Go(func() {
+		defer stopLoading()
+		o.refreshRegularly(ctx)
+	})
 	ticker := time.NewTicker(evictInterval)
 	defer ticker.Stop()
 	for tick := 0; ; tick++ {

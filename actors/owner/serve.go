@@ -133,7 +133,7 @@ func (o *Owner) takeTurns(c *call) {
 
 // refuseAfter fails what an actor left undone.
 func (r *request) refuseAfter(err error) {
-	r.Err, r.roster = nil, nil
+	r.Err, r.roster, r.revisits = nil, nil, nil
 	switch {
 	case errors.Is(err, host.ErrClosed):
 		err = command.ErrNotOwner
@@ -155,20 +155,22 @@ func (o *Owner) confirm(c *call) {
 	if last == 0 {
 		return
 	}
-	durable, latest := o.Log.WaitDurable(c.ctx, last) == nil, o.Routes()
-	if durable && latest.Losses == c.routes.Losses && latest.Valid() {
-		return
-	}
+	allDurable := o.Log.WaitDurable(c.ctx, last) == nil
+	stillOwns := o.stillOwns(c)
 	for i := range c.requests {
-		r := &c.requests[i]
-		if durable || o.Log.IsDurable(r.lsn) {
-			if latest.Losses != c.routes.Losses || !latest.Valid() {
-				r.castDoubt(errLeaseLost, nil)
-			}
-			continue
+		switch r := &c.requests[i]; {
+		case !allDurable && !o.Log.IsDurable(r.lsn):
+			r.castDoubt(errNotDurable, query.ErrJournal)
+		case !stillOwns:
+			r.castDoubt(errLeaseLost, nil)
 		}
-		r.castDoubt(errNotDurable, query.ErrJournal)
 	}
+}
+
+// stillOwns reports whether the node has held its leases without a break since the call began.
+func (o *Owner) stillOwns(c *call) bool {
+	latest := o.Routes()
+	return latest.Losses == c.routes.Losses && latest.Valid()
 }
 
 // castDoubt replaces the replies that say that a write took effect, and unless readErr is nil all other results.

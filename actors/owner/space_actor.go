@@ -43,11 +43,15 @@ func (a *spaceActor) Tidy() {
 }
 
 func (a *spaceActor) Handle(m *host.Message) *host.Load {
-	r, o := m.Body.(*request), a.owner
+	r, isRequest := m.Body.(*request)
+	if !isRequest {
+		return a.refresh(m)
+	}
+	o := a.owner
 	partition, env := &o.partitions[a.key.Partition()], o.env()
 	if r.roster != nil {
 		if r.roster.actor == a {
-			a.space.FinishRoster(r.roster.result())
+			a.space.FinishRoster(r.roster.generation, r.roster.Times)
 		}
 		r.roster, r.rosterTried = nil, r.roster.actor == a || r.roster.Times == nil
 	}
@@ -91,8 +95,10 @@ func (a *spaceActor) handleNext(r *request, env *space.Env) space.Need {
 	case space.NeedSnapshot, space.NeedList:
 		return d.Need
 	case space.NeedRoster:
-		r.roster = &rosterRead{actor: a, generation: a.space.BeginRoster(), forVisit: cmd.Traits().Writes}
-		r.roster.Space, r.roster.Since = a.key, d.RosterSince
+		r.roster = &rosterRead{actor: a, generation: a.space.BeginRoster()}
+		r.roster.Space = a.key
+	case space.NeedEntry:
+		o.lookUpVisitors(r)
 	case space.NeedStorage:
 		r.call.replies[r.pending].Result = d.Result
 		o.handToStorage(r)
@@ -116,6 +122,7 @@ func (a *spaceActor) carryOut(r *request, d *space.Decision, env *space.Env) com
 	}
 	a.lsn, r.lsn = lsn, lsn
 	a.space.Apply(record, env)
+	r.revisits.note(record)
 	if record.Kind == visit.VisitRecord && o.Events.Watched(a.key) {
 		o.Events.Publish(a.key, &command.Event{Visitor: record.Visitor, Name: record.Name, Source: record.Source, At: int64(record.At)}, lsn)
 	}
@@ -131,7 +138,9 @@ type snapshotLoad struct {
 
 func (a *spaceActor) load(env *space.Env, need space.Need, required bool) *host.Load {
 	a.loading = true
-	l := &snapshotLoad{query: writebehind.SnapshotQuery{Space: a.key, ListOnly: need == space.NeedList, ClusterTime: env.ClusterTime}}
+	l := &snapshotLoad{query: writebehind.SnapshotQuery{
+		Space: a.key, ListOnly: need == space.NeedList, ClusterTime: env.ClusterTime, RetentionCutoff: env.RetentionCutoff(env.Wall),
+	}}
 	l.query.Snapshot.MinutesSince, l.query.Snapshot.RosterSince = env.Wall.Add(-space.RecentCounts), space.RevisitsSince(env)
 	l.Body, l.Required = l, required
 	return &l.Load

@@ -126,26 +126,19 @@ func (o *Owner) readStorage(c *call, reads []storedRead) (more bool) {
 		reads, r.reads = append(reads, r.reads...), nil
 		more = more || r.pending != none
 		if r.roster != nil {
-			queries, rosters = append(queries, &r.roster.RosterQuery), append(rosters, r.roster)
-			if !r.roster.forVisit {
-				priority = persistence.ForQuery
-			}
+			queries, rosters, priority = append(queries, &r.roster.RosterQuery), append(rosters, r.roster), persistence.ForQuery
+		}
+		if r.revisits.isWaiting() {
+			queries = append(queries, r.revisits.queries()...)
 		}
 	}
 	for _, read := range reads {
 		queries, priority = append(queries, read.queries...), persistence.ForQuery
 	}
-	if len(queries) == 0 {
-		return more
+	if len(queries) == 0 && !more {
+		return false
 	}
-	err := o.Gate.Run(c.ctx, c.deadline, priority, func(ctx context.Context) error {
-		_, err := o.Log.Read(ctx, priority, queries)
-		return err
-	})
-	// Another owner may have taken writes that this node's unflushed records do not show.
-	if latest := o.Routes(); err == nil && (latest.Losses != c.routes.Losses || !latest.Valid()) {
-		err = command.ErrNotOwner
-	}
+	err := o.query(c, priority, queries)
 	for _, read := range reads {
 		if *read.reply = (command.Reply{Err: err}); err == nil {
 			read.reply.Result = read.result()
@@ -156,5 +149,25 @@ func (o *Owner) readStorage(c *call, reads []storedRead) (more bool) {
 			roster.Times = nil
 		}
 	}
+	for i := range c.requests {
+		if r := &c.requests[i]; r.revisits.isWaiting() {
+			r.revisits.finish(err)
+		}
+	}
 	return more
+}
+
+func (o *Owner) query(c *call, priority persistence.Priority, queries []writebehind.Query) error {
+	if len(queries) == 0 {
+		return nil
+	}
+	err := o.Gate.Run(c.ctx, c.deadline, priority, func(ctx context.Context) error {
+		_, err := o.Log.Read(ctx, priority, queries)
+		return err
+	})
+	// Another owner may have taken writes that this node's unflushed records do not show.
+	if err == nil && !o.stillOwns(c) {
+		return command.ErrNotOwner
+	}
+	return err
 }

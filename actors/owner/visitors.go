@@ -19,6 +19,7 @@ import (
 func (o *Owner) describeVisitor(r *request, c *command.RecordVisit, env *space.Env) bool {
 	var scope persistence.Scope
 	env.Visitor, env.State, scope = o.identify(r.Key, c)
+	env.StoredAt, env.StoredKnown = r.revisits.storedAt(scope.Visitor)
 	env.ErasedUntil = 0
 	if c.At == 0 {
 		return true

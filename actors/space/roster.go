@@ -104,19 +104,21 @@ func (r *roster) add(p visit.Position, env *Env) {
 	if p.At < r.sortedUntil {
 		r.sortedUntil = 0
 	}
-	if env.RevisitInterval == 0 {
+	if env.RevisitInterval == 0 || r.len() > maxRosterLen(env) {
 		r.trim(env)
 	}
 }
 
+func maxRosterLen(env *Env) int { return int(env.MaxMapBytes / mapEntryBytes) }
+
 func (r *roster) maxLen(env *Env) int {
 	if r.wanted {
-		return int(env.MaxMapBytes / mapEntryBytes)
+		return maxRosterLen(env)
 	}
 	return maxUnwanted
 }
 
-// trim cuts a roster that has outgrown its bound down to what the revisit interval needs.
+// trim cuts a roster that has outgrown its bound down to what the revisit interval needs, or to its newer half.
 func (r *roster) trim(env *Env) {
 	if r.loading > 0 || r.len() <= r.maxLen(env) {
 		return
@@ -127,6 +129,10 @@ func (r *roster) trim(env *Env) {
 		return
 	}
 	r.since = max(r.since, RevisitsSince(env))
+	if r.len() > maxRosterLen(env) {
+		times := slices.Sorted(maps.Values(r.times))
+		r.since = max(r.since, times[len(times)/2]+1)
+	}
 	maps.DeleteFunc(r.times, func(_ visit.VisitorKey, at visit.Time) bool { return at < r.since })
 }
 
@@ -142,8 +148,10 @@ func RevisitsSince(env *Env) visit.Time {
 // isWorthLoading charges for one more count in Postgres, and reports whether the counts have paid for a load.
 func (r *roster) isWorthLoading(env *Env) bool {
 	r.rent = min(r.rent+queryCost+arrivalCost*r.arrivals, 1<<30)
-	return r.loading == 0 && int64(r.rent) >= r.loadedCount && r.loadedCount < int64(r.maxLen(env))
+	return r.loading == 0 && int64(r.rent) >= r.loadedCount && r.wouldFit(env)
 }
+
+func (r *roster) wouldFit(env *Env) bool { return r.loadedCount < int64(maxRosterLen(env)) }
 
 // countSince drops the entries before the retention cutoff, and counts the rest.
 // Only those that will expire soon are kept sorted, so a full scan is rare.
@@ -169,14 +177,6 @@ func (r *roster) countSince(cutoff visit.Time, env *Env) int {
 	return len(r.times)
 }
 
-// Roster is the times of a space's entries from Since on, as read from storage.
-type Roster struct {
-	Since visit.Time
-	Times map[visit.VisitorKey]visit.Time // nil if it could not be read
-	// Generation is what BeginRoster returned.
-	Generation uint32
-}
-
 // BeginRoster must be called before a roster is read, and be followed by FinishRoster.
 // The space goes on taking visits meanwhile, and keeps every entry that leaves its list.
 func (s *Space) BeginRoster() (generation uint32) {
@@ -184,23 +184,24 @@ func (s *Space) BeginRoster() (generation uint32) {
 	return s.roster.generation
 }
 
-// FinishRoster merges a roster with what the space has kept since. It takes over the map.
-func (s *Space) FinishRoster(loaded *Roster) {
+// FinishRoster merges the times of all the space's entries with what it has kept since BeginRoster.
+// It takes over the map, which is nil if it could not be read.
+func (s *Space) FinishRoster(generation uint32, times map[visit.VisitorKey]visit.Time) {
 	s.roster.loading--
 	s.roster.rent = 0
-	if loaded.Times != nil && loaded.Generation == s.roster.generation {
-		s.mergeRoster(loaded)
+	if times != nil && generation == s.roster.generation {
+		s.mergeRoster(times, wholeRoster)
 	}
 }
 
-func (s *Space) mergeRoster(loaded *Roster) {
+func (s *Space) mergeRoster(times map[visit.VisitorKey]visit.Time, since visit.Time) {
 	r := &s.roster
 	if r.rosterEntries != nil {
 		for visitor, at := range r.times {
-			loaded.Times[visitor] = max(at, loaded.Times[visitor])
+			times[visitor] = max(at, times[visitor])
 		}
 	}
-	r.rosterEntries, r.since = &rosterEntries{times: loaded.Times}, min(r.since, loaded.Since)
+	r.rosterEntries, r.since = &rosterEntries{times: times}, min(r.since, since)
 	s.dropListedFromRoster()
 }
 

@@ -54,6 +54,9 @@ type Env struct {
 	Visitor     visit.VisitorKey
 	State       visit.State
 	ErasedUntil visit.Time // the latest date that a tombstone covers
+	// StoredAt is the time of their entry according to storage, or zero for none. It counts only if StoredKnown.
+	StoredAt    visit.Time
+	StoredKnown bool
 }
 
 // Need is what a space wants from storage before it can finish a command.
@@ -65,8 +68,9 @@ const (
 	// NeedSnapshot asks for Restore, and NeedList for Refill. The command is then decided again.
 	NeedSnapshot
 	NeedList
-	// NeedRoster asks for BeginRoster and FinishRoster from Decision.RosterSince. The command is then decided again.
+	// NeedRoster asks for BeginRoster and FinishRoster, and NeedEntry for Env.StoredAt. The command is then decided again.
 	NeedRoster
+	NeedEntry
 	// NeedStorage hands the command over to storage, along with any Result that memory could give.
 	NeedStorage
 )
@@ -76,9 +80,8 @@ type Decision struct {
 	Result proto.Message
 	Err    error
 	// Record has to be journaled and applied before the result holds, unless its Kind is NoRecord.
-	Record      visit.Record
-	Need        Need
-	RosterSince visit.Time
+	Record visit.Record
+	Need   Need
 }
 
 // Space is the memory of one space. The zero Space is one that has never been visited.
@@ -167,6 +170,17 @@ func (s *Space) Apply(r *visit.Record, env *Env) {
 	case visit.SeenRecord:
 		s.applySeen(r)
 	}
+}
+
+// NeedToRead is the load that the next read would ask for.
+func (s *Space) NeedToRead() Need {
+	switch {
+	case s.freshness != Fresh:
+		return NeedSnapshot
+	case s.list.Short():
+		return NeedList
+	}
+	return NeedNothing
 }
 
 // canRead reports whether the list is fit to answer from, and otherwise says in d what it lacks.

@@ -58,13 +58,11 @@ func (m *machine) expect(want command.Outcome, v *command.RecordVisit) *command.
 	return result
 }
 
-func (m *machine) expectNeed(want Need, c command.Command) Decision {
+func (m *machine) expectNeed(want Need, c command.Command) {
 	m.t.Helper()
-	d := m.decide(c)
-	if d.Need != want {
+	if d := m.decide(c); d.Need != want {
 		m.t.Fatalf("%T %v: got need %d (%v, %v), want %d", c, c, d.Need, d.Result, d.Err, want)
 	}
-	return d
 }
 
 func (m *machine) stats() *command.Stats {
@@ -157,13 +155,14 @@ func TestAnonymousRevisitsAreJudgedApartFromNamedOnes(t *testing.T) {
 	m.expect(recorded, &command.RecordVisit{Visitor: "v1", Backfill: true})
 }
 
-func TestARevisitBeyondTheListAsksForTheRosterOnce(t *testing.T) {
+func TestARevisitBeyondMemoryAsksForTheStoredEntry(t *testing.T) {
 	m := newMachine(t, func(c *Config) { c.RevisitInterval = time.Hour })
 	times := m.restoreLarge(500)
 	m.expect(repeat, by(5))
-	d := m.expectNeed(NeedRoster, by(400))
-	m.FinishRoster(&Roster{Since: d.RosterSince, Times: times, Generation: m.BeginRoster()})
+	m.expectNeed(NeedEntry, by(400))
+	m.env.StoredKnown, m.env.StoredAt = true, times[visit.KeyOfVisitor("v400")]
 	m.expect(repeat, by(400))
+	m.env.StoredAt = 0
 	m.expect(recorded, by(500))
 }
 
@@ -202,7 +201,7 @@ func TestALargeSpaceLoadsItsRosterOnlyOnceCountsHavePaidForIt(t *testing.T) {
 	for i := range 150 {
 		m.expect(recorded, by(i))
 	}
-	m.FinishRoster(&Roster{Since: wholeRoster, Times: times, Generation: generation})
+	m.FinishRoster(generation, times)
 	if unique := m.stats().Unique; unique != 10_100 {
 		t.Fatalf("there are %d visitors, want 10,100", unique)
 	}
@@ -213,14 +212,14 @@ func TestARosterThatARemovalOvertookIsDropped(t *testing.T) {
 	times := m.restoreLarge(200)
 	generation := m.BeginRoster()
 	m.Remove(visit.KeyOfMember("v150"))
-	m.FinishRoster(&Roster{Since: wholeRoster, Times: times, Generation: generation})
+	m.FinishRoster(generation, times)
 	m.expectNeed(NeedRoster, &command.GetStats{WithUnique: true})
 }
 
 func TestVisitorsBelowTheListExpire(t *testing.T) {
 	m := newMachine(t, func(c *Config) { c.Retention = 1000 * time.Second })
 	times := m.restoreLarge(1000)
-	m.FinishRoster(&Roster{Since: wholeRoster, Times: times, Generation: m.BeginRoster()})
+	m.FinishRoster(m.BeginRoster(), times)
 	for left := int64(1000); left >= 0; left -= 7 {
 		if unique := m.stats().Unique; unique != left {
 			t.Fatalf("there are %d visitors, want %d", unique, left)

@@ -81,7 +81,7 @@ func (s *Space) decideStats(c *command.GetStats, env *Env, d *Decision) {
 		stats.Unique, uniqueKnown = s.unique(env)
 	}
 	if !uniqueKnown && !env.RosterTried && s.roster.isWorthLoading(env) {
-		d.Need, d.RosterSince = NeedRoster, wholeRoster
+		d.Need = NeedRoster
 		return
 	}
 	d.Result = stats

@@ -39,7 +39,7 @@ func (s *Space) Restore(snapshot *visit.Snapshot, env *Env) {
 		s.ring.Restore(env.Shape, time.Duration(c.Slot), int(c.Visits), env.ClusterTime)
 	}
 	s.restoreRoster(snapshot)
-	s.restoreSets(snapshot, env)
+	s.restoreSets(snapshot)
 }
 
 func (s *Space) restoreRoster(snapshot *visit.Snapshot) {
@@ -53,11 +53,11 @@ func (s *Space) restoreRoster(snapshot *visit.Snapshot) {
 	}
 	s.roster.since = noRoster
 	if snapshot.Roster != nil {
-		s.mergeRoster(&Roster{Since: snapshot.RosterSince, Times: snapshot.Roster})
+		s.mergeRoster(snapshot.Roster, snapshot.RosterSince)
 	}
 }
 
-func (s *Space) restoreSets(snapshot *visit.Snapshot, env *Env) {
+func (s *Space) restoreSets(snapshot *visit.Snapshot) {
 	if s.rare != nil {
 		s.rare = &rare{anonymous: s.rare.anonymous}
 	}
@@ -67,9 +67,8 @@ func (s *Space) restoreSets(snapshot *visit.Snapshot, env *Env) {
 	for _, key := range snapshot.IdempotencyKeys {
 		put(&s.ownSets().idempotencyKeys, key.Key, max(key.Expiry, s.sets().idempotencyKeys[key.Key]))
 	}
-	cutoff := env.RetentionCutoff(env.Wall)
 	for _, late := range snapshot.Late {
-		if at := max(late.At, s.timeOf(late.Key), s.sets().late[late.Key]); cutoff <= at && at <= s.seen.At {
+		if at := max(late.At, s.timeOf(late.Key), s.sets().late[late.Key]); at <= s.seen.At {
 			put(&s.ownSets().late, late.Key, at)
 		}
 	}

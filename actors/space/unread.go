@@ -20,26 +20,35 @@ func (s *Space) unread(env *Env, d *Decision) (count int, known bool) {
 		d.Err = errBadgeUnknown
 		return 0, false
 	}
-	for visitor, at := range s.sets().late {
+	for visitor := range s.sets().late {
 		switch {
 		case count == visit.ListSize:
 			return count, true
-		case at >= cutoff:
+		case s.lateAt(visitor) >= cutoff:
 			count++
-		case !env.LoadTried && s.timeOf(visitor) == 0 && !s.knowsEntriesSince(cutoff):
+		case !env.RosterTried && s.timeOf(visitor) == 0 && !s.knowsEntriesSince(cutoff) && s.roster.wouldFit(env):
 			// The late visit has expired, but the visitor may have a later entry that memory does not hold.
-			d.Need = NeedSnapshot
+			d.Need = NeedRoster
 			return 0, false
 		}
 	}
 	return count, true
 }
 
+// lateAt is the time of a late entry, or zero for any other. The roster may know of a later visit than the late one.
+func (s *Space) lateAt(visitor visit.VisitorKey) visit.Time {
+	at := s.sets().late[visitor]
+	if at == 0 {
+		return 0
+	}
+	return max(at, s.timeOf(visitor))
+}
+
 // raisesBadge reports whether a visit makes its visitor unread. It holds while the badge is short of a full list.
 func (s *Space) raisesBadge(r *visit.Record) bool {
 	entry := r.Entry()
 	since := max(s.seen.At+1, r.RetentionCutoff)
-	wasUnread := s.list.TimeOf(entry.Key) >= since || s.sets().late[entry.Key] >= max(r.RetentionCutoff, 1)
+	wasUnread := s.list.TimeOf(entry.Key) >= since || s.lateAt(entry.Key) >= max(r.RetentionCutoff, 1)
 	return entry.Key != 0 && !wasUnread && s.seen.IsUnread(&entry)
 }
 
@@ -57,17 +66,29 @@ func (s *Space) noteLate(e *visit.Entry, previous, retentionCutoff visit.Time) {
 }
 
 // decideSeen takes "now" to include every stamp given so far, even if the clock has stepped back since.
-// The late entries are cleared together, by a mark that reaches all of them.
 func (s *Space) decideSeen(c *command.MarkSeen, env *Env, d *Decision) {
-	until := min(visit.Time(c.Until), max(env.Wall, s.stamped)).EndOfMilli()
-	d.Record = visit.Record{Kind: visit.SeenRecord, Space: c.Space, At: until, Version: env.Version, Mark: s.seen.Marks + 1}
-	cutoff := env.RetentionCutoff(env.Wall)
-	for _, at := range s.sets().late {
-		if at > until && at >= cutoff {
-			d.Record.Mark = s.seen.Marks
+	until, marks := min(visit.Time(c.Until), max(env.Wall, s.stamped)).EndOfMilli(), s.seen.Marks+1
+	if until < s.seen.At {
+		if s.list.Short() && !env.LoadTried {
+			d.Need = NeedList
 			return
 		}
+		if s.mayBeLateSince(max(until+1, env.RetentionCutoff(env.Wall))) {
+			marks = s.seen.Marks
+		}
 	}
+	d.Record = visit.Record{Kind: visit.SeenRecord, Space: c.Space, At: until, Version: env.Version, Mark: marks}
+}
+
+// mayBeLateSince reports whether a late entry could be dated at or after a time.
+// The late entries are cleared together, and only by a mark that is sure to reach them all.
+func (s *Space) mayBeLateSince(since visit.Time) bool {
+	for visitor := range s.sets().late {
+		if s.list.TimeOf(visitor) >= since {
+			return true
+		}
+	}
+	return s.list.Edge() >= since
 }
 
 func (s *Space) applySeen(r *visit.Record) {

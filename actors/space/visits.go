@@ -7,10 +7,7 @@ import (
 	"footprints/internal/visit"
 )
 
-var (
-	errTooManyKeys    = visit.Errorf(visit.Unavailable, "this space remembers as many visit_id values as memory allows, until some expire")
-	errRevisitUnknown = visit.Errorf(visit.Unavailable, "the visitor's latest visit could not be read from Postgres")
-)
+var errTooManyKeys = visit.Errorf(visit.Unavailable, "this space remembers as many visit_id values as memory allows, until some expire")
 
 // decideVisit runs the checks in the order that the API documents.
 func (s *Space) decideVisit(c *command.RecordVisit, env *Env, d *Decision) {
@@ -108,16 +105,14 @@ func (s *Space) isRepeat(r *visit.Record, env *Env, d *Decision) bool {
 	if r.VisitorKey != 0 {
 		latest = s.timeOf(r.VisitorKey)
 	}
-	switch {
-	case r.VisitorKey == 0 || latest != 0 || s.knowsEntriesSince(since):
-		return since <= latest && latest <= r.At
-	case env.RosterTried:
-		d.Err = errRevisitUnknown
-	default:
-		// Reaching twice as far back serves a batch of ever older visits in few loads.
-		d.Need, d.RosterSince = NeedRoster, max(since-max(env.Wall-r.At, 0), 1)
+	if r.VisitorKey != 0 && latest == 0 && !s.knowsEntriesSince(since) {
+		if !env.StoredKnown {
+			d.Need = NeedEntry
+			return false
+		}
+		latest = env.StoredAt
 	}
-	return false
+	return since <= latest && latest <= r.At
 }
 
 // admit asks the limiters, and reports in result what they say. If several refuse,

@@ -1,6 +1,7 @@
 package writebehind
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -8,12 +9,16 @@ import (
 	"footprints/persistence"
 )
 
+// maxSnapshotRoster keeps one very busy space from holding up the others that load with it.
+const maxSnapshotRoster = 10_000
+
 // SnapshotQuery reads what a space needs in order to serve from memory. The space must not append while it runs.
 type SnapshotQuery struct {
 	Space visit.SpaceKey
 	// ListOnly leaves out all but the Entries.
-	ListOnly    bool
-	ClusterTime time.Duration
+	ListOnly        bool
+	ClusterTime     time.Duration
+	RetentionCutoff visit.Time
 	// Snapshot must have its MinutesSince and RosterSince set.
 	Snapshot visit.Snapshot
 }
@@ -28,7 +33,12 @@ func (q *SnapshotQuery) start(r *reader) step {
 	}
 	r.Activation(q.Space, q.ClusterTime, s)
 	if s.RosterSince != 0 {
-		s.Roster = readRoster(r, u, s.RosterSince)
+		s.Roster = map[visit.VisitorKey]visit.Time{}
+		r.EachEntry(q.Space, s.RosterSince, maxSnapshotRoster, func(e *visit.Entry) {
+			if s.Roster[e.Key] = e.At; len(s.Roster) == maxSnapshotRoster {
+				s.RosterSince = e.At + 1
+			}
+		})
 	}
 	return page.start(func(entries []visit.Entry) {
 		storedMarks := s.Seen.Marks
@@ -36,6 +46,7 @@ func (q *SnapshotQuery) start(r *reader) step {
 		if s.Seen.Marks > storedMarks {
 			s.Late = nil // a stored mark is at most one above the stored count
 		}
+		s.Late = slices.DeleteFunc(s.Late, func(p visit.Position) bool { return p.At < q.RetentionCutoff })
 		for i := range u.Arrivals {
 			a := &u.Arrivals[i]
 			s.Newest = max(s.Newest, a.At)
@@ -54,28 +65,21 @@ func (q *SnapshotQuery) start(r *reader) step {
 	})
 }
 
-// RosterQuery reads the time of every entry of a space from a time on.
+// RosterQuery reads the time of every entry of a space.
 type RosterQuery struct {
 	Space visit.SpaceKey
-	Since visit.Time
 
 	Times map[visit.VisitorKey]visit.Time
 }
 
 func (q *RosterQuery) start(r *reader) step {
-	u := r.ofSpace(q.Space)
-	times := readRoster(r, u, q.Since)
+	u, times := r.ofSpace(q.Space), map[visit.VisitorKey]visit.Time{}
+	r.EachEntry(q.Space, 0, math.MaxInt, func(e *visit.Entry) { times[e.Key] = e.At })
 	return func() step {
-		addToRoster(times, u, q.Since)
+		addToRoster(times, u, 0)
 		q.Times = times
 		return nil
 	}
-}
-
-func readRoster(r *reader, u *unflushed, since visit.Time) map[visit.VisitorKey]visit.Time {
-	times := map[visit.VisitorKey]visit.Time{}
-	r.EachEntry(u.Key, since, func(e *visit.Entry) { times[e.Key] = e.At })
-	return times
 }
 
 func addToRoster(times map[visit.VisitorKey]visit.Time, u *unflushed, since visit.Time) {
@@ -161,14 +165,14 @@ func (q *VisitorsQuery) start(r *reader) step {
 		}
 	}
 	if u.isEmpty() {
-		r.EachEntry(q.Space, q.Edges[0], func(e *visit.Entry) { count(*e) })
+		r.EachEntry(q.Space, q.Edges[0], math.MaxInt, func(e *visit.Entry) { count(*e) })
 		return func() step { return nil }
 	}
 	// The rows are counted as they stream past, so the records have to be folded first.
 	r.willAskAgain()
 	return func() step {
 		since, met := q.Edges[0], map[visit.VisitorKey]bool{}
-		r.EachEntry(q.Space, since, func(e *visit.Entry) {
+		r.EachEntry(q.Space, since, math.MaxInt, func(e *visit.Entry) {
 			if u.Find(e.Key) != nil {
 				met[e.Key] = true
 			}
