@@ -93,8 +93,8 @@ func (s *Service) askDatabase(snap *persistence.Snapshot, c command.Command) fun
 	var page *persistence.Relations
 	switch c := c.(type) {
 	case *command.GetMember:
-		var member persistence.Person
-		snap.People([]visit.MemberKey{visit.KeyOfMember(c.Visitor)}, func(p persistence.Person) { member = p })
+		var member persistence.Member
+		snap.Members([]visit.MemberKey{visit.KeyOfMember(c.Visitor)}, func(p persistence.Member) { member = p })
 		return func() proto.Message {
 			return &command.Member{Name: member.Name, Data: member.Data, State: member.State.String()}
 		}

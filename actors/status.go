@@ -27,7 +27,7 @@ type Status struct {
 
 // Member is a node and the partitions that it holds.
 type Member struct {
-	persistence.Member
+	persistence.Node
 	Partitions []int
 }
 
@@ -55,7 +55,7 @@ func (n *Node) Status() Status {
 		if m.Live {
 			s.Members = append(s.Members, Member{m, held[m.Incarnation]})
 		} else if !m.JournalInPostgres {
-			s.Unclean = append(s.Unclean, Member{Member: m})
+			s.Unclean = append(s.Unclean, Member{Node: m})
 		}
 	}
 	return s

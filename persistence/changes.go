@@ -31,8 +31,8 @@ type Change struct {
 	Kind    ChangeKind
 	Scope
 	Until visit.Time // of the tombstone that it left, if any
-	// Person has the key of the visitor concerned. For MemberChanged it also has their row, as of the whole list.
-	Person Person
+	// Member has the key of the visitor concerned. For MemberChanged it also has their row, as of the whole list.
+	Member Member
 
 	// These describe a step of a sweep.
 	Sweep      int64 // the version of the change that began it
@@ -88,7 +88,7 @@ func (s *Store) ReadBaseline(ctx context.Context, fn func(visit.MemberKey, visit
 	err = read(ctx, s.control, func(t *tx) error {
 		t.readChanges(&baseline.ChangeList, `c.until > $2`, 0)
 		t.scan([]any{&baseline.HasProfiles}, `SELECT EXISTS (SELECT FROM footprints.members WHERE id <> '')`)
-		var p Person
+		var p Member
 		t.each([]any{(*[16]byte)(&p.Key), (*uint8)(&p.State)}, func() error { fn(p.Key, p.State); return nil },
 			`SELECT key, state FROM footprints.members WHERE state <> 0`)
 		return nil
@@ -102,7 +102,7 @@ func (t *tx) readChanges(list *ChangeList, condition string, bound int64) {
 		c                  Change
 		partitions, spaces []byte
 	)
-	t.each(append(c.Person.columns(), &c.Version, &c.Kind, (*[16]byte)(&c.Space), &c.Visitor, &c.Until, &c.Sweep, &partitions, &spaces), func() error {
+	t.each(append(c.Member.columns(), &c.Version, &c.Kind, (*[16]byte)(&c.Space), &c.Visitor, &c.Until, &c.Sweep, &partitions, &spaces), func() error {
 		c.Partitions, c.Spaces = visit.UnpackPartitions(partitions), nil
 		for ; len(spaces) >= len(c.Space); spaces = spaces[len(c.Space):] {
 			c.Spaces = append(c.Spaces, visit.SpaceKey(spaces))

@@ -46,7 +46,7 @@ func (s *Store) Export(ctx context.Context, fn func(*Item) error) error {
 		tombstone := Item{Kind: TombstoneItem}
 		t.each([]any{(*[16]byte)(&tombstone.Scope.Space), &tombstone.Scope.Visitor, &tombstone.At}, func() error { return fn(&tombstone) },
 			`SELECT space_key, visitor_key, until FROM footprints.cutoffs ORDER BY space_key, visitor_key`)
-		var p Person
+		var p Member
 		t.each(p.columns(), func() error {
 			return fn(&Item{Kind: MemberItem, Member: p.Key, Visitor: p.ID, Name: p.Name, Data: p.Data, State: p.State})
 		}, `SELECT `+personSQL+` FROM footprints.members ORDER BY key`)
@@ -99,11 +99,11 @@ func (t *tx) exportSpaces(erased unsweptErasures, fn func(*Item) error) {
 		WHERE s.id <> '' ORDER BY s.key`)
 }
 
-// UnstoppedMembers lists the servers whose journals may hold visits that Postgres does not.
-func (s *Store) UnstoppedMembers(ctx context.Context) ([]Member, error) {
+// UnstoppedNodes lists the servers whose journals may hold visits that Postgres does not.
+func (s *Store) UnstoppedNodes(ctx context.Context) ([]Node, error) {
 	var view View
 	err := read(ctx, s.reads, func(t *tx) error {
-		t.readMembers(&view)
+		t.readNodes(&view)
 		return nil
 	})
 	return view.Members, err

@@ -10,13 +10,13 @@ import (
 func (t *tx) lockMembers() { t.queue(`SELECT FROM footprints.meta FOR UPDATE`) }
 
 // readProfileBarriers reads, at the next send, the members' rows and their erasures.
-func (t *tx) readProfileBarriers(members []visit.MemberKey) (stored map[visit.MemberKey]Person, erasures Tombstones) {
-	stored, scopes := map[visit.MemberKey]Person{}, make([]Scope, len(members))
+func (t *tx) readProfileBarriers(members []visit.MemberKey) (stored map[visit.MemberKey]Member, erasures Tombstones) {
+	stored, scopes := map[visit.MemberKey]Member{}, make([]Scope, len(members))
 	for i, key := range members {
 		scopes[i].Visitor = key.Visitor()
 	}
 	t.lockMembers()
-	t.readPeople(members, func(p Person) { stored[p.Key] = p })
+	t.readMembers(members, func(p Member) { stored[p.Key] = p })
 	return stored, t.readTombstonesCovering(scopes)
 }
 
@@ -79,7 +79,7 @@ func unlessEmpty(text string) *string {
 }
 
 // replacing returns the change that would undo c, and reports whether c changes anything.
-func (c *MemberChange) replacing(old *Person) (undo MemberChange, differs bool) {
+func (c *MemberChange) replacing(old *Member) (undo MemberChange, differs bool) {
 	undo.Key = c.Key
 	if c.Name != nil {
 		undo.Name, differs = &old.Name, *c.Name != old.Name

@@ -17,7 +17,7 @@ type Lease struct {
 
 // View is the state of the cluster at one renewal.
 type View struct {
-	Members     []Member // all but the stopped ones, longest running first
+	Members     []Node // all but the stopped ones, longest running first
 	Leases      [visit.Partitions]Lease
 	Database    string
 	Version     int64      // of the latest change
@@ -26,18 +26,18 @@ type View struct {
 }
 
 // Supplants reports whether a later process has joined with me's journal.
-func (v *View) Supplants(me *Member) bool {
-	return slices.ContainsFunc(v.Members, func(m Member) bool { return m.Journal == me.Journal && m.StartedAt.After(me.StartedAt) })
+func (v *View) Supplants(me *Node) bool {
+	return slices.ContainsFunc(v.Members, func(m Node) bool { return m.Journal == me.Journal && m.StartedAt.After(me.StartedAt) })
 }
 
 // Excludes explains why me cannot serve beside those who joined while it seemed dead, if it cannot.
-func (v *View) Excludes(me *Member) error {
-	return conflict(me, slices.DeleteFunc(slices.Clone(v.Members), func(m Member) bool { return !m.StartedAt.After(me.StartedAt) }))
+func (v *View) Excludes(me *Node) error {
+	return conflict(me, slices.DeleteFunc(slices.Clone(v.Members), func(m Node) bool { return !m.StartedAt.After(me.StartedAt) }))
 }
 
 // Renewal is what a member asks for as it renews its leases.
 type Renewal struct {
-	Me          Member
+	Me          Node
 	Lease       time.Duration
 	ClusterTime time.Duration
 	Release     map[visit.Partition]int64 // with its epoch, so that a renewal that arrives late frees no later lease
@@ -116,13 +116,13 @@ func (t *tx) queueTake(r *Renewal) {
 }
 
 func (t *tx) readView(view *View, journal string) {
-	t.readMembers(view)
+	t.readNodes(view)
 	var (
 		partition int16
 		lease     Lease
 	)
 	t.each([]any{&partition, &lease.Incarnation, &lease.Epoch}, func() error {
-		lease.Live = slices.ContainsFunc(view.Members, func(m Member) bool { return m.Live && m.Incarnation == lease.Incarnation })
+		lease.Live = slices.ContainsFunc(view.Members, func(m Node) bool { return m.Live && m.Incarnation == lease.Incarnation })
 		view.Leases[partition] = lease
 		return nil
 	}, `SELECT partition, coalesce(incarnation, ''), epoch FROM footprints.leases`)

@@ -17,14 +17,14 @@ type testNode struct {
 	t     *testing.T
 	store *Store
 	url   string
-	me    Member
+	me    Node
 }
 
 // newTestNode migrates the database, and does not join.
 func newTestNode(t *testing.T, url, journal string) *testNode {
 	t.Helper()
 	n := &testNode{t: t, store: openStore(t, url), url: url}
-	n.me = Member{Journal: journal, Incarnation: journal + "1", Address: journal + ":7400", ClusterKey: "key", State: Serving}
+	n.me = Node{Journal: journal, Incarnation: journal + "1", Address: journal + ":7400", ClusterKey: "key", State: Serving}
 	if _, err := n.store.MigrateUp(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -236,7 +236,7 @@ func TestAConflictIsWaitedOutUnlessItsMemberRenews(t *testing.T) {
 		"alive":                      {Serving, 2, true},
 		"alive and about to be gone": {Leaving, 3, false},
 	} {
-		other, attempts := Member{Journal: "a", State: c.state}, 0
+		other, attempts := Node{Journal: "a", State: c.state}, 0
 		err := WaitOutConflicts(t.Context(), func() error {
 			if attempts++; attempts > 4 {
 				return nil

@@ -7,10 +7,8 @@ import (
 	"footprints/internal/visit"
 )
 
-// Member names a cluster's node elsewhere in this package, so a site's member is a Person here.
-
-// Person is a row of footprints.members. For a member who has none, all but Key is zero.
-type Person struct {
+// Member is a row of footprints.members. For a member who has none, all but Key is zero.
+type Member struct {
 	Key visit.MemberKey
 	ID  string // empty unless there is a profile
 	visit.Profile
@@ -129,14 +127,14 @@ func (t *tx) queueMemberChanges(changes []MemberChange, done *Committed) {
 
 const personSQL = `key, id, name, data, state`
 
-func (p *Person) columns() []any {
+func (p *Member) columns() []any {
 	return []any{(*[16]byte)(&p.Key), &p.ID, &p.Name, &p.Data, (*uint8)(&p.State)}
 }
 
 // readStates returns a map that the next send fills with those of the members who are not visible.
 func (t *tx) readStates(keys []visit.MemberKey) map[visit.MemberKey]visit.State {
 	states := map[visit.MemberKey]visit.State{}
-	t.readPeople(keys, func(p Person) {
+	t.readMembers(keys, func(p Member) {
 		if p.State != visit.Visible {
 			states[p.Key] = p.State
 		}
@@ -144,22 +142,22 @@ func (t *tx) readStates(keys []visit.MemberKey) map[visit.MemberKey]visit.State 
 	return states
 }
 
-func (t *tx) readPeople(keys []visit.MemberKey, fn func(Person)) {
+func (t *tx) readMembers(keys []visit.MemberKey, fn func(Member)) {
 	raw := make([][16]byte, len(keys))
 	for i, key := range keys {
 		raw[i] = key
 	}
-	var p Person
+	var p Member
 	t.each(p.columns(), func() error { fn(p); return nil }, `SELECT found.* FROM unnest($1::uuid[]) AS wanted (member), LATERAL (
 		SELECT `+personSQL+` FROM footprints.members WHERE key = member OFFSET 0) AS found`, raw)
 }
 
-// People has the next Send call fn for each of the members who has a row.
-func (snap *Snapshot) People(keys []visit.MemberKey, fn func(Person)) { snap.t.readPeople(keys, fn) }
+// Members has the next Send call fn for each of the members who has a row.
+func (snap *Snapshot) Members(keys []visit.MemberKey, fn func(Member)) { snap.t.readMembers(keys, fn) }
 
 // Profiles has the next Send call fn for the next members who have a profile, in the order of their keys.
-func (snap *Snapshot) Profiles(after visit.MemberKey, limit int, fn func(Person)) {
-	var p Person
+func (snap *Snapshot) Profiles(after visit.MemberKey, limit int, fn func(Member)) {
+	var p Member
 	snap.t.each(p.columns(), func() error { fn(p); return nil },
 		`SELECT `+personSQL+` FROM footprints.members WHERE key > $1 AND id <> '' ORDER BY key LIMIT $2`, [16]byte(after), limit)
 }

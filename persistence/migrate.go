@@ -43,7 +43,7 @@ func (s *Store) MigrateDown(ctx context.Context) (undone []string, err error) {
 		if version == 0 {
 			return nil, nil
 		}
-		live, err := lockLiveMembers(ctx, conn)
+		live, err := lockLiveNodes(ctx, conn)
 		if err != nil {
 			return nil, err
 		}
@@ -54,19 +54,19 @@ func (s *Store) MigrateDown(ctx context.Context) (undone []string, err error) {
 	})
 }
 
-// lockLiveMembers keeps every node from joining or renewing until the transaction ends. It works on every version of the schema.
-func lockLiveMembers(ctx context.Context, conn *pgx.Conn) ([]Member, error) {
+// lockLiveNodes keeps every node from joining or renewing until the transaction ends. It works on every version of the schema.
+func lockLiveNodes(ctx context.Context, conn *pgx.Conn) ([]Node, error) {
 	if _, err := conn.Exec(ctx, `LOCK footprints.nodes IN EXCLUSIVE MODE`); err != nil {
 		return nil, err
 	}
 	rows, _ := conn.Query(ctx, `SELECT journal, state, renewed_at FROM footprints.nodes WHERE `+nodeIsLive+` ORDER BY journal`)
-	return pgx.CollectRows(rows, pgx.RowToStructByNameLax[Member])
+	return pgx.CollectRows(rows, pgx.RowToStructByNameLax[Node])
 }
 
 // excludeOldServers fails if one is running. One that is frozen or cut off may have left transactions open, whose locks
 // would hold up the upgrade, so it ends those. Tools such as pg_dump give their own name, and are waited for.
 func excludeOldServers(ctx context.Context, conn *pgx.Conn) error {
-	live, err := lockLiveMembers(ctx, conn)
+	live, err := lockLiveNodes(ctx, conn)
 	if err != nil {
 		return err
 	}

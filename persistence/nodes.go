@@ -24,8 +24,8 @@ const nodeIsLive = `state <> 'stopped' AND expires_at > clock_timestamp()`
 // conflictPollInterval is how often WaitOutConflicts looks at the member that is in the way.
 const conflictPollInterval = 100 * time.Millisecond
 
-// Member is the latest process that served one journal.
-type Member struct {
+// Node is the latest process that served one journal.
+type Node struct {
 	Journal           string // the node's id
 	JournalInPostgres bool
 	Incarnation       string // new at each start
@@ -50,13 +50,13 @@ func (s *Store) ClusterTime(ctx context.Context) (time.Duration, error) {
 }
 
 // Join enters me as a member, and sets me.StartedAt. It returns a *ConflictError if a live member could not work with it.
-func (s *Store) Join(ctx context.Context, me *Member, lease, clusterTime time.Duration) error {
+func (s *Store) Join(ctx context.Context, me *Node, lease, clusterTime time.Duration) error {
 	return s.write(ctx, s.control, func(t *tx) error {
 		t.queue(`SELECT FROM footprints.meta FOR UPDATE`) // one at a time
 		t.scan([]any{&me.StartedAt}, `SELECT greatest(clock_timestamp(),
 			(SELECT started_at + interval '1 microsecond' FROM footprints.nodes WHERE journal = $1))`, me.Journal)
 		var view View
-		t.readMembers(&view)
+		t.readNodes(&view)
 		if err := t.send(ctx); err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func (s *Store) Retire(ctx context.Context, journal string) error {
 }
 
 // queueReport renews me's row, unless a later process has claimed the journal.
-func (t *tx) queueReport(me *Member, lease, clusterTime time.Duration) {
+func (t *tx) queueReport(me *Node, lease, clusterTime time.Duration) {
 	t.queue(`INSERT INTO footprints.nodes AS n
 			(journal, incarnation, address, cluster_key, state, started_at, renewed_at, expires_at, cluster_time, flushed, journal_in_postgres)
 		VALUES ($1, $2, $3, $4, $5, $6, clock_timestamp(), clock_timestamp() + $7, $8, $9, $10)
@@ -90,8 +90,8 @@ func (t *tx) queueReport(me *Member, lease, clusterTime time.Duration) {
 		int64(clusterTime), int64(me.Flushed), me.JournalInPostgres)
 }
 
-func (t *tx) readMembers(view *View) {
-	var m Member
+func (t *tx) readNodes(view *View) {
+	var m Node
 	t.each([]any{&m.Journal, &m.JournalInPostgres, &m.Incarnation, &m.Address, &m.ClusterKey, &m.State, &m.Live, &m.StartedAt, &m.RenewedAt, (*int64)(&m.Flushed)},
 		func() error { view.Members = append(view.Members, m); return nil },
 		`SELECT journal, journal_in_postgres, incarnation, address, cluster_key, state, `+nodeIsLive+`, started_at, renewed_at, flushed
@@ -100,14 +100,14 @@ func (t *tx) readMembers(view *View) {
 
 // ConflictError says that something cannot be done while a member is live.
 type ConflictError struct {
-	With    Member
+	With    Node
 	Message string
 }
 
 func (e *ConflictError) Error() string { return e.Message }
 
 // conflict explains why me cannot serve beside the others, if it cannot.
-func conflict(me *Member, others []Member) error {
+func conflict(me *Node, others []Node) error {
 	for _, other := range others {
 		if other.Journal == me.Journal || !other.Live {
 			continue
@@ -123,7 +123,7 @@ func conflict(me *Member, others []Member) error {
 	return nil
 }
 
-func shareSecret(a, b *Member) bool {
+func shareSecret(a, b *Node) bool {
 	theirs := strings.Split(b.ClusterKey, ",")
 	return slices.ContainsFunc(strings.Split(a.ClusterKey, ","), func(fingerprint string) bool { return slices.Contains(theirs, fingerprint) })
 }
@@ -131,8 +131,8 @@ func shareSecret(a, b *Member) bool {
 // WaitOutConflicts repeats attempt while it returns a *ConflictError, since the member in the way may have been killed a
 // moment ago, or be leaving. It gives up once that member has renewed twice: one renewal can outlive its process.
 // onWait, unless nil, is called once for each member that it waits for.
-func WaitOutConflicts(ctx context.Context, attempt func() error, onWait func(Member)) error {
-	var watched Member
+func WaitOutConflicts(ctx context.Context, attempt func() error, onWait func(Node)) error {
+	var watched Node
 	for renewals := 0; ; {
 		err := attempt()
 		conflict, ok := errors.AsType[*ConflictError](err)

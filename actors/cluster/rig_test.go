@@ -91,7 +91,7 @@ func (r *rig) Serve(_ context.Context, _ time.Time, commands []command.Command, 
 
 // follow shows the rig a view in which one process holds every lease.
 func (r *rig) follow(incarnation, hostPort string, live bool) {
-	view := &persistence.View{Members: []persistence.Member{{Incarnation: incarnation, Address: hostPort, Live: live}}}
+	view := &persistence.View{Members: []persistence.Node{{Incarnation: incarnation, Address: hostPort, Live: live}}}
 	for p := range view.Leases {
 		view.Leases[p] = persistence.Lease{Incarnation: incarnation, Live: live}
 	}

@@ -31,7 +31,7 @@ type Config struct {
 
 // Store is the nodes and leases tables, as persistence.Store offers them.
 type Store interface {
-	Join(ctx context.Context, me *persistence.Member, lease, clusterTime time.Duration) error
+	Join(ctx context.Context, me *persistence.Node, lease, clusterTime time.Duration) error
 	Renew(ctx context.Context, renewal *persistence.Renewal) (*persistence.View, error)
 	Retire(ctx context.Context, journal string) error
 }

@@ -71,7 +71,7 @@ func (m *Manager) Join(ctx context.Context) error {
 
 func (m *Manager) join(ctx context.Context) (err error) {
 	c := &m.config
-	me := persistence.Member{Journal: c.Journal, JournalInPostgres: c.JournalInPostgres, Incarnation: c.Incarnation, State: persistence.Serving}
+	me := persistence.Node{Journal: c.Journal, JournalInPostgres: c.JournalInPostgres, Incarnation: c.Incarnation, State: persistence.Serving}
 	if c.Peers != nil {
 		if me.Address, me.ClusterKey, err = c.Peers.Start(); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (m *Manager) join(ctx context.Context) (err error) {
 	}
 	err = persistence.WaitOutConflicts(ctx,
 		func() error { return c.Store.Join(ctx, &me, c.Lease, c.Clock.ClusterTime()) },
-		func(other persistence.Member) {
+		func(other persistence.Node) {
 			c.Logger.Info("another server holds a lease on this database; waiting to see whether it expires", "node", other.Journal)
 		})
 	if err != nil {

@@ -101,7 +101,7 @@ func (w *world) expectOpen(t *testing.T, first int) {
 
 type store struct{ *world }
 
-func (s store) Join(ctx context.Context, _ *persistence.Member, _, _ time.Duration) error {
+func (s store) Join(ctx context.Context, _ *persistence.Node, _, _ time.Duration) error {
 	return s.call(ctx, "join")
 }
 func (s store) Retire(ctx context.Context, _ string) error { return s.call(ctx, "retire") }
@@ -251,7 +251,7 @@ func TestASupplantedNodeFailsAndFreesNoLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t).run(t)
 		w.locked(func() {
-			w.view.Members = []persistence.Member{{Journal: "a", Incarnation: "a2", StartedAt: time.Now()}}
+			w.view.Members = []persistence.Node{{Journal: "a", Incarnation: "a2", StartedAt: time.Now()}}
 		})
 		time.Sleep(lease)
 		w.expectOpen(t, visit.Partitions)

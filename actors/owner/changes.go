@@ -65,7 +65,7 @@ func (o *Owner) deliverTo(number visit.Partition, p *host.Partition, d *delivery
 	}
 	state := &o.partitions[number]
 	for _, c := range d.changes[number] {
-		change := entryChange{version: c.Version, kind: c.Kind, member: c.Person.Key}
+		change := entryChange{version: c.Version, kind: c.Kind, member: c.Member.Key}
 		switch {
 		case c.Kind == persistence.Rewritten:
 			state.importedAt = c.Version

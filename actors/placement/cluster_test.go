@@ -19,7 +19,7 @@ var errInjected = errors.New("injected")
 // database is a model of the nodes and leases tables. Package persistence tests the real ones.
 type database struct {
 	id      string
-	members []persistence.Member
+	members []persistence.Node
 	leases  [visit.Partitions]persistence.Lease
 }
 
@@ -28,9 +28,9 @@ func (d *database) clone() database {
 }
 
 // report renews a member's row, unless a later process has its journal.
-func (d *database) report(me persistence.Member, now time.Time) (current bool) {
+func (d *database) report(me persistence.Node, now time.Time) (current bool) {
 	me.RenewedAt = now
-	i := slices.IndexFunc(d.members, func(m persistence.Member) bool { return m.Journal == me.Journal })
+	i := slices.IndexFunc(d.members, func(m persistence.Node) bool { return m.Journal == me.Journal })
 	switch {
 	case i < 0:
 		d.members = append(d.members, me)
@@ -43,7 +43,7 @@ func (d *database) report(me persistence.Member, now time.Time) (current bool) {
 }
 
 func (d *database) live(incarnation string, now time.Time) bool {
-	return slices.ContainsFunc(d.members, func(m persistence.Member) bool { return m.Incarnation == incarnation && now.Sub(m.RenewedAt) < lease })
+	return slices.ContainsFunc(d.members, func(m persistence.Node) bool { return m.Incarnation == incarnation && now.Sub(m.RenewedAt) < lease })
 }
 
 func (d *database) renew(r *persistence.Renewal, now time.Time) *persistence.View {
@@ -104,7 +104,7 @@ type node struct {
 	replayed [visit.Partitions]int64 // the epoch that the latest replay was for
 }
 
-func (c *cluster) start(me persistence.Member) *node {
+func (c *cluster) start(me persistence.Node) *node {
 	c.now = c.now.Add(time.Microsecond)
 	me.State, me.StartedAt = persistence.Serving, c.now
 	c.db.report(me, c.now)

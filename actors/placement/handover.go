@@ -18,7 +18,7 @@ func (m *Machine) quota() int {
 	if m.standalone() {
 		return visit.Partitions
 	}
-	sharing := slices.DeleteFunc(slices.Clone(m.routes.View.Members), func(other persistence.Member) bool {
+	sharing := slices.DeleteFunc(slices.Clone(m.routes.View.Members), func(other persistence.Node) bool {
 		return !other.Live || other.State != persistence.Serving
 	})
 	place := slices.IndexFunc(sharing, m.isMe)
@@ -28,7 +28,7 @@ func (m *Machine) quota() int {
 	return (visit.Partitions + len(sharing) - 1 - place) / len(sharing)
 }
 
-func (m *Machine) isMe(member persistence.Member) bool { return member.Incarnation == m.me.Incarnation }
+func (m *Machine) isMe(member persistence.Node) bool { return member.Incarnation == m.me.Incarnation }
 
 // canTake reports whether the node is short of its quota while some partition has no live owner.
 func (m *Machine) canTake() bool {

@@ -67,7 +67,7 @@ const (
 
 // Machine is the placement state of one node. It is for one goroutine.
 type Machine struct {
-	me       persistence.Member
+	me       persistence.Node
 	database string
 	lease    time.Duration
 
@@ -87,7 +87,7 @@ type Machine struct {
 }
 
 // New starts a member that has just joined the given database. A member with no address is a standalone node.
-func New(me persistence.Member, database string, lease time.Duration, now time.Time) *Machine {
+func New(me persistence.Node, database string, lease time.Duration, now time.Time) *Machine {
 	return &Machine{me: me, database: database, lease: lease, joinDeadline: now.Add(2 * lease), routes: Routes{View: &persistence.View{}}}
 }
 

@@ -49,13 +49,13 @@ func (m *Machine) leave() {
 // checkDeparture stops a leaving node once no other member can still route to it.
 func (m *Machine) checkDeparture() {
 	members := m.routes.View.Members
-	announced := slices.ContainsFunc(members, func(other persistence.Member) bool { return m.isMe(other) && other.State == persistence.Leaving })
+	announced := slices.ContainsFunc(members, func(other persistence.Node) bool { return m.isMe(other) && other.State == persistence.Leaving })
 	if m.phase != leaving || !announced || m.heldCount() > 0 {
 		return
 	}
 	d := &m.departure
-	others := slices.DeleteFunc(slices.Clone(members), func(other persistence.Member) bool { return !other.Live || m.isMe(other) })
-	if slices.ContainsFunc(others, func(other persistence.Member) bool { return other.RenewedAt.Equal(d.renewedAt[other.Incarnation]) }) {
+	others := slices.DeleteFunc(slices.Clone(members), func(other persistence.Node) bool { return !other.Live || m.isMe(other) })
+	if slices.ContainsFunc(others, func(other persistence.Node) bool { return other.RenewedAt.Equal(d.renewedAt[other.Incarnation]) }) {
 		return
 	}
 	if d.rounds == departureRounds || len(others) == 0 {
@@ -78,7 +78,7 @@ func (m *Machine) abandonDeparture() {
 
 // anyLeaving reports whether a member is about to stop, after which it can nudge nobody.
 func (m *Machine) anyLeaving() bool {
-	return slices.ContainsFunc(m.routes.View.Members, func(other persistence.Member) bool { return other.Live && other.State == persistence.Leaving })
+	return slices.ContainsFunc(m.routes.View.Members, func(other persistence.Node) bool { return other.Live && other.State == persistence.Leaving })
 }
 
 // stop closes every partition and keeps the leases.

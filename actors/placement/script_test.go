@@ -146,8 +146,8 @@ func (s *script) renew(n *node, outcome string) {
 	}
 }
 
-func member(name string, options []string) persistence.Member {
-	me := persistence.Member{Journal: name, Incarnation: name, Address: name, JournalInPostgres: true}
+func member(name string, options []string) persistence.Node {
+	me := persistence.Node{Journal: name, Incarnation: name, Address: name, JournalInPostgres: true}
 	for _, option := range options {
 		switch key, value, _ := strings.Cut(option, "="); key {
 		case "standalone":

@@ -49,11 +49,11 @@ func (c *exportCommand) awaitFlushes(ctx context.Context, store *persistence.Sto
 		return err
 	}
 	for deadline := time.Now().Add(c.Wait.Duration); ; time.Sleep(100 * time.Millisecond) {
-		members, err := store.UnstoppedMembers(ctx)
+		members, err := store.UnstoppedNodes(ctx)
 		if err != nil {
 			return err
 		}
-		behind := slices.IndexFunc(members, func(m persistence.Member) bool { return m.Live && m.Flushed < began })
+		behind := slices.IndexFunc(members, func(m persistence.Node) bool { return m.Live && m.Flushed < began })
 		if behind >= 0 && c.Wait.Duration > 0 {
 			if time.Now().After(deadline) {
 				return fmt.Errorf("node %s has not flushed within --wait %v; --wait 0s exports without its latest visits", members[behind].Journal, c.Wait)

@@ -100,13 +100,13 @@ func (m *Members) Profile(key visit.VisitorKey, id string) (profile visit.Profil
 // Fetch reads the visitors' profiles in one query, and caches them. It leaves out those who have none.
 func (m *Members) Fetch(ctx context.Context, ids []string) (map[string]visit.Profile, error) {
 	c := m.profiles.Load()
-	keys, people := make([]visit.MemberKey, len(ids)), make(map[visit.MemberKey]persistence.Person, len(ids))
+	keys, people := make([]visit.MemberKey, len(ids)), make(map[visit.MemberKey]persistence.Member, len(ids))
 	for i, id := range ids {
 		keys[i] = visit.KeyOfMember(id)
-		people[keys[i]] = persistence.Person{Key: keys[i]}
+		people[keys[i]] = persistence.Member{Key: keys[i]}
 	}
 	version, err := m.query(ctx, func(snap *persistence.Snapshot) {
-		snap.People(keys, func(p persistence.Person) { people[p.Key] = p })
+		snap.Members(keys, func(p persistence.Member) { people[p.Key] = p })
 	})
 	if err != nil {
 		return nil, err
@@ -127,9 +127,9 @@ func (m *Members) Fetch(ctx context.Context, ids []string) (map[string]visit.Pro
 func (m *Members) Preload(ctx context.Context) error {
 	c := m.profiles.Load()
 	for after := (visit.MemberKey{}); !c.isWhole.Load() && !c.hasEvicted.Load(); {
-		var people []persistence.Person
+		var people []persistence.Member
 		version, err := m.query(ctx, func(snap *persistence.Snapshot) {
-			snap.Profiles(after, preloadPage, func(p persistence.Person) { people = append(people, p) })
+			snap.Profiles(after, preloadPage, func(p persistence.Member) { people = append(people, p) })
 		})
 		if err != nil {
 			return err
@@ -167,7 +167,7 @@ func (m *Members) apply(changes []persistence.Change, version int64) {
 		if changes[i].Kind != persistence.MemberChanged {
 			continue
 		}
-		p := &changes[i].Person
+		p := &changes[i].Member
 		states.set(p.Key, p.State)
 		if p.ID != "" {
 			c.isEmpty.Store(false)
@@ -184,14 +184,14 @@ func (c *profileCache) bucketOf(key visit.MemberKey) *int64 {
 }
 
 // fill caches what a query read, unless a later change to it may have been cached and evicted meanwhile.
-func (c *profileCache) fill(p *persistence.Person, version int64) {
+func (c *profileCache) fill(p *persistence.Member, version int64) {
 	if *c.bucketOf(p.Key) <= version || !c.hasEvicted.Load() {
 		c.put(p, version)
 	}
 }
 
 // put never replaces a member's profile with an older one.
-func (c *profileCache) put(p *persistence.Person, version int64) {
+func (c *profileCache) put(p *persistence.Member, version int64) {
 	old, found := c.cache.GetEntryQuietly(p.Key.Visitor())
 	if found && old.Value.key == p.Key && old.Value.version >= version {
 		return

@@ -123,17 +123,17 @@ func (l *Log) awaitExpiry(ctx context.Context, advice string) error {
 			return err
 		}
 		return &persistence.ConflictError{With: member, Message: fmt.Sprintf("node %s is still running: %s", l.id, advice)}
-	}, func(persistence.Member) {
+	}, func(persistence.Node) {
 		l.Logger.Info("waiting to see whether a node is still running", "node", l.id)
 	})
 }
 
 // member is the zero Member if the node is unknown, or has stopped.
-func (l *Log) member(ctx context.Context) (persistence.Member, error) {
-	members, err := l.Store.UnstoppedMembers(ctx)
-	i := slices.IndexFunc(members, func(m persistence.Member) bool { return m.Journal == l.id })
+func (l *Log) member(ctx context.Context) (persistence.Node, error) {
+	members, err := l.Store.UnstoppedNodes(ctx)
+	i := slices.IndexFunc(members, func(m persistence.Node) bool { return m.Journal == l.id })
 	if err != nil || i < 0 {
-		return persistence.Member{}, err
+		return persistence.Node{}, err
 	}
 	return members[i], nil
 }

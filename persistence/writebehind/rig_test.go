@@ -86,7 +86,7 @@ type rig struct {
 	*Log
 	*site
 	link    *pgtest.Proxy
-	me      persistence.Member
+	me      persistence.Node
 	folder  string
 	stopped bool
 }
@@ -120,7 +120,7 @@ func (s *site) open(folder string) *rig {
 	r.Log, err = Open(s.t.Context(), config)
 	s.check(err)
 	s.t.Cleanup(r.crash)
-	r.me = persistence.Member{
+	r.me = persistence.Node{
 		Journal: r.ID(), Incarnation: r.Incarnation, JournalInPostgres: folder == inPostgres, State: persistence.Serving, StartedAt: time.Now(),
 	}
 	return r
