@@ -6,17 +6,21 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// The triggers change no row. They let the test stop a node's transaction just short of its commit.
+// The triggers change no row. They are deferred, so the test can hold a transaction that has already been told to commit.
 // A node's connections carry its name in the setting chaos.node.
 const triggers = `
 	CREATE FUNCTION public.gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		PERFORM pg_advisory_xact_lock_shared(hashtext(TG_ARGV[0]), hashtext(current_setting('chaos.node', true)));
 		RETURN NULL;
 	END $$;
-	CREATE TRIGGER gate AFTER INSERT OR UPDATE ON footprints.checkpoints FOR EACH ROW EXECUTE FUNCTION public.gate('flush');
-	CREATE TRIGGER gate AFTER INSERT ON footprints.journal_frames FOR EACH ROW EXECUTE FUNCTION public.gate('append');
-	CREATE TRIGGER gate AFTER INSERT ON footprints.changes FOR EACH ROW EXECUTE FUNCTION public.gate('change');
-	CREATE TRIGGER gate AFTER UPDATE ON footprints.leases FOR EACH ROW WHEN (NEW.incarnation IS NULL) EXECUTE FUNCTION public.gate('release');`
+	CREATE CONSTRAINT TRIGGER gate AFTER INSERT OR UPDATE ON footprints.checkpoints INITIALLY DEFERRED
+		FOR EACH ROW EXECUTE FUNCTION public.gate('flush');
+	CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON footprints.journal_frames INITIALLY DEFERRED
+		FOR EACH ROW EXECUTE FUNCTION public.gate('append');
+	CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON footprints.changes INITIALLY DEFERRED
+		FOR EACH ROW EXECUTE FUNCTION public.gate('change');
+	CREATE CONSTRAINT TRIGGER gate AFTER UPDATE ON footprints.leases INITIALLY DEFERRED
+		FOR EACH ROW WHEN (NEW.incarnation IS NULL) EXECUTE FUNCTION public.gate('release');`
 
 // withDatabase connects anew each time, as Postgres may have crashed since the last.
 func (r *run) withDatabase(fn func(*pgx.Conn)) {

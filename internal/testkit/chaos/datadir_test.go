@@ -79,15 +79,20 @@ func drainLate(r *run, n *node) bool {
 	time.Sleep(requestTimeout)
 	n.awaitFlush()
 	n.board.StallSync.On.Store(true)
-	from := r.traffic.now()
-	r.traffic.paused.Store(false)
-	r.turnOn(&n.board.StallSync)
-	time.Sleep(flushInterval / 2)
+	from, c := r.traffic.now(), &client{r.traffic, n.url}
+	visits := make([]*request, 20)
+	for i := range visits {
+		s := c.pickSpace(r.random)
+		visits[i] = &request{space: s, keyed: true, Op: history.Op{Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[renamable]}}
+	}
+	c.sendVisits(visits)
 	n.kill()
 	n.board.StallSync.On.Store(false)
 	until, old := r.traffic.now(), *n
 	n.dataDir = r.t.TempDir()
 	n.start()
+	r.settle()
+	r.traffic.paused.Store(false)
 	time.Sleep(3 * dedupeWindow)
 	old.drain()
 	time.Sleep(lease) // the owner hears of a late replay when it next renews
