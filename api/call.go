@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 
@@ -139,8 +138,7 @@ func (c *call) do() (replies []command.Reply, err error) {
 	if err := c.charge(commandBytes*len(c.commands) + rowBytes*c.rows); err != nil || len(c.commands) == 0 {
 		return nil, err
 	}
-	// The Service gets a slice of its own, since a command that timed out may still be waiting in a mailbox.
-	replies = c.server.Service.Do(c.r.Context(), c.caller, slices.Clone(c.commands))
+	replies = c.server.Service.Do(c.r.Context(), c.caller, c.commands)
 	rest := replies
 	for i := range c.requests {
 		r := &c.requests[i]

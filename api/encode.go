@@ -24,15 +24,16 @@ var plainByte = func() (plain [256]bool) {
 
 func (e *encoder) raw(json string) { e.out = append(e.out, json...) }
 
-func (e *encoder) text(prefix, text string) {
-	out := append(e.out, prefix...)
+func (e *encoder) text(prefix, text string) { e.out = appendString(append(e.out, prefix...), text) }
+
+func appendString(out []byte, text string) []byte {
 	for i := range len(text) {
 		if !plainByte[text[i]] {
-			e.out, _ = jsontext.AppendQuote(out, text) // which mends any invalid UTF-8
-			return
+			out, _ = jsontext.AppendQuote(out, text) // which mends any invalid UTF-8
+			return out
 		}
 	}
-	e.out = append(append(append(out, '"'), text...), '"')
+	return append(append(append(out, '"'), text...), '"')
 }
 
 // optionalText leaves the field out if it is empty.

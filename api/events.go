@@ -102,7 +102,7 @@ func (s *stream) runOn(conn net.Conn, connection *connection) {
 	gone := make(chan struct{})
 	go func() {
 		// A reader has nothing more to say, so a read returns only when it leaves.
-		_, _ = conn.Read(make([]byte, 1))
+		_, _ = conn.Read(make([]byte, 2)) // leanConn passes over a read of one byte
 		close(gone)
 	}()
 	s.write = func(part []byte) error {
@@ -192,10 +192,10 @@ func (e *encoder) appendEvent(event *command.Event) {
 		e.text("event: removed\ndata: {\"visitor_id\":", event.Visitor)
 	case event.Visitor == "":
 		e.raw("event: visit\ndata: {\"anonymous\":true")
-		e.appendVisitDetails("", "", event.Source, event.At)
+		e.out = appendVisitDetails(e.out, "", "", event.Source, event.At)
 	default:
 		e.text("event: visit\ndata: {\"visitor_id\":", event.Visitor)
-		e.appendVisitDetails(event.Name, event.Data, event.Source, event.At)
+		e.out = appendVisitDetails(e.out, event.Name, event.Data, event.Source, event.At)
 	}
 	e.raw("}\n\n")
 }

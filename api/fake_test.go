@@ -82,7 +82,8 @@ func (f *fakeService) fixedReply(c command.Command) command.Reply {
 	case *command.ListVisitors:
 		page := command.NewPage()
 		for i := range f.entries {
-			page.Add(&f.entries[i], true)
+			e := &f.entries[i]
+			page.Add(e.Position, e.Visitor, e.Name, e.Source).Unread = true
 		}
 		page.More = true
 		return command.Reply{Result: page}

@@ -41,7 +41,7 @@ func renderSpacesVisited(r *request) (int, error) {
 
 func (e *encoder) appendSpaceVisited(row *command.Relation) {
 	e.text(`{"space_id":`, row.Id)
-	e.appendVisitDetails(row.Name, "", row.Source, row.At)
+	e.out = appendVisitDetails(e.out, row.Name, "", row.Source, row.At)
 	e.number(`,"visit_count":`, row.Count)
 	e.raw("},")
 }

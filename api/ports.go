@@ -28,7 +28,10 @@ func (s *Server) Serve(ports Ports, requestTimeout time.Duration) (failed <-chan
 			Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 			ReadHeaderTimeout: 10 * time.Second, ReadTimeout: readTimeout, IdleTimeout: 2 * time.Minute,
 			WriteTimeout: 2 * (readTimeout + requestTimeout),
-			ConnContext:  bound.accept, ConnState: bound.track,
+			ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+				return withRouteContext(bound.accept(ctx, conn), conn)
+			},
+			ConnState: bound.track,
 		}
 		if listener != nil {
 			go func() { failures <- server.Serve(listener) }()

@@ -5,6 +5,7 @@ package api
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/http"
 	"sync/atomic"
 
@@ -83,7 +84,22 @@ func New(config Config) *Server {
 	return s
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if route := chi.RouteContext(r.Context()); route != nil {
+		route.Reset()
+		route.Routes = s.router
+	}
+	s.router.ServeHTTP(w, r)
+}
+
+// withRouteContext gives chi its context once for a whole connection, which spares it a copy of each request.
+// Over TLS that cannot be done, since HTTP/2 serves a connection's requests at the same time.
+func withRouteContext(ctx context.Context, conn net.Conn) context.Context {
+	if underTLS(conn) != conn {
+		return ctx
+	}
+	return context.WithValue(ctx, chi.RouteCtxKey, chi.NewRouteContext())
+}
 
 // BeginLeaving fails readiness, ends the event streams and asks clients to reconnect elsewhere. Requests are still served.
 func (s *Server) BeginLeaving() { s.leave() }

@@ -83,7 +83,7 @@ func newServer(t testing.TB, adjust func(*testConfig)) *testServer {
 // serve runs the API on a loopback port until the test ends.
 func serve(t testing.TB, config api.Config) (*api.Server, apitest.Client) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := api.Listen("127.0.0.1:0")
 	must(t, err)
 	server := api.New(config)
 	_, shutdown := server.Serve(api.Ports{Main: listener}, 0)

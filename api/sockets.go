@@ -191,6 +191,9 @@ func (c *connection) tcp() *net.TCPConn {
 	if c == nil {
 		return nil
 	}
+	if lean, ok := underTLS(c.conn).(*leanConn); ok {
+		return lean.TCPConn
+	}
 	tcp, _ := underTLS(c.conn).(*net.TCPConn)
 	return tcp
 }

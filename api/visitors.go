@@ -2,8 +2,10 @@ package api
 
 import (
 	"net/http"
+	"strconv"
 
 	"footprints/actors/command"
+	"footprints/internal/visit"
 )
 
 // The bits follow the order of listExtras.
@@ -82,23 +84,30 @@ func renderLookup(r *request) (int, error) {
 	return http.StatusOK, nil
 }
 
+// appendEntry is most of what a page costs. It works on a local slice with constant
+// prefixes, which the compiler turns into plain stores.
 func (e *encoder) appendEntry(entry *command.Entry, include wordSet) {
-	e.text(`{"visitor_id":`, entry.Visitor)
-	e.appendVisitDetails(entry.Name, entry.Data, entry.Source, entry.At)
+	out := appendString(append(e.out, `{"visitor_id":`...), entry.Visitor)
+	out = appendVisitDetails(out, entry.Name, entry.Data, entry.Source, entry.At)
 	if include.has(includeCount) {
-		e.number(`,"visit_count":`, entry.Count)
+		out = strconv.AppendInt(append(out, `,"visit_count":`...), entry.Count, 10)
 	}
 	if include.has(includeMutual) {
-		e.boolean(`,"mutual":`, entry.Mutual)
+		out = strconv.AppendBool(append(out, `,"mutual":`...), entry.Mutual)
 	}
-	e.boolean(`,"new":`, entry.Unread)
-	e.raw("}")
+	e.out = append(strconv.AppendBool(append(out, `,"new":`...), entry.Unread), '}')
 }
 
 // appendVisitDetails writes the fields that lists and events share.
-func (e *encoder) appendVisitDetails(name, data, source string, at int64) {
-	e.optionalText(`,"visitor_name":`, name)
-	e.optionalJSON(`,"visitor_data":`, data)
-	e.optionalText(`,"source":`, source)
-	e.time(`,"visited_at":`, at)
+func appendVisitDetails(out []byte, name, data, source string, at int64) []byte {
+	if name != "" {
+		out = appendString(append(out, `,"visitor_name":`...), name)
+	}
+	if data != "" {
+		out = append(append(out, `,"visitor_data":`...), data...)
+	}
+	if source != "" {
+		out = appendString(append(out, `,"source":`...), source)
+	}
+	return strconv.AppendInt(append(out, `,"visited_at":`...), visit.Time(at).Millis(), 10)
 }

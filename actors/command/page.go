@@ -12,16 +12,17 @@ var pages = sync.Pool{New: func() any { return new(Page) }}
 // NewPage returns an empty Page.
 func NewPage() *Page { return pages.Get().(*Page) }
 
-// Add appends an entry of a space's list.
-func (p *Page) Add(e *visit.Entry, unread bool) {
+// Add appends an entry of a space's list, and returns it.
+func (p *Page) Add(at visit.Position, visitor, name, source string) *Entry {
 	n := len(p.Entries)
 	if n == cap(p.Entries) || p.Entries[:n+1][n] == nil {
 		p.Entries = append(p.Entries, new(Entry))
 	}
 	p.Entries = p.Entries[:n+1]
 	row := p.Entries[n]
-	row.At, row.Key, row.Visitor, row.Name, row.Source = int64(e.At), int64(e.Key), e.Visitor, e.Name, e.Source
-	row.Count, row.Unread, row.Data, row.Mutual = e.Count, unread, "", false
+	row.At, row.Key, row.Visitor, row.Name, row.Source = int64(at.At), int64(at.Key), visitor, name, source
+	row.Count, row.Unread, row.Data, row.Mutual = 0, false, "", false
+	return row
 }
 
 // Position is where the next page starts if this entry is the last.

@@ -155,7 +155,8 @@ func (o *Owner) confirm(c *call) {
 	if last == 0 {
 		return
 	}
-	allDurable := o.Log.WaitDurable(c.ctx, last) == nil
+	// The journal ends the wait itself if it stalls, and a wait that cannot be cancelled costs less.
+	allDurable := o.Log.WaitDurable(context.Background(), last) == nil
 	stillOwns := o.stillOwns(c)
 	for i := range c.requests {
 		switch r := &c.requests[i]; {

@@ -66,7 +66,9 @@ func (o *Owner) handToStorage(r *request) {
 func pageOf(entries []visit.Entry, more bool, seen visit.Seen) *command.Page {
 	page := command.NewPage()
 	for i := range entries {
-		page.Add(&entries[i], seen.IsUnread(&entries[i]))
+		e := &entries[i]
+		row := page.Add(e.Position, e.Visitor, e.Name, e.Source)
+		row.Count, row.Unread = e.Count, seen.IsUnread(e)
 	}
 	page.More = more
 	return page

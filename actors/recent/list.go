@@ -163,7 +163,7 @@ func (l *List) Remove(member visit.MemberKey) (visitor string, held bool) {
 
 // Page calls add for each entry in the range, newest first, and reports whether more follow.
 // complete is false when the answer reaches past what the list holds. The entries' text outlives later changes.
-func (l *List) Page(r *visit.Range, add func(visit.Entry)) (more, complete bool) {
+func (l *List) Page(r *visit.Range, add func(p visit.Position, visitor, name, source string)) (more, complete bool) {
 	added := 0
 	for id := l.head; id != 0; id = l.at(id).next {
 		n := l.at(id)
@@ -176,7 +176,7 @@ func (l *List) Page(r *visit.Range, add func(visit.Entry)) (more, complete bool)
 			return true, true
 		}
 		visitor, name, source := l.textOf(n)
-		add(visit.Entry{Position: n.Position, Visitor: visitor, Name: name, Source: source})
+		add(n.Position, visitor, name, source)
 		added++
 	}
 	if l.edge.At == 0 || l.edge.At < r.Since {

@@ -28,7 +28,9 @@ func entry(visitor, name string, at visit.Time) visit.Entry {
 }
 
 func page(list *List, r visit.Range) (entries []visit.Entry, more, complete bool) {
-	more, complete = list.Page(&r, func(e visit.Entry) { entries = append(entries, e) })
+	more, complete = list.Page(&r, func(p visit.Position, visitor, name, source string) {
+		entries = append(entries, visit.Entry{Position: p, Visitor: visitor, Name: name, Source: source})
+	})
 	return entries, more, complete
 }
 

@@ -207,6 +207,6 @@ func (s *Space) mergeRoster(times map[visit.VisitorKey]visit.Time, since visit.T
 
 func (s *Space) dropListedFromRoster() {
 	if s.roster.len() > 0 {
-		s.list.Page(&visit.Range{Limit: visit.ListSize}, func(e visit.Entry) { delete(s.roster.times, e.Key) })
+		s.list.Page(&visit.Range{Limit: visit.ListSize}, func(p visit.Position, _, _, _ string) { delete(s.roster.times, p.Key) })
 	}
 }

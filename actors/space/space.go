@@ -202,7 +202,9 @@ func (s *Space) decidePage(c *command.ListVisitors, env *Env, d *Decision) {
 	}
 	page, late := command.NewPage(), s.sets().late
 	rows := c.Range(env.RetentionCutoff(env.Wall))
-	more, complete := s.list.Page(&rows, func(e visit.Entry) { page.Add(&e, e.At > s.seen.At || late[e.Key] != 0) })
+	more, complete := s.list.Page(&rows, func(p visit.Position, visitor, name, source string) {
+		page.Add(p, visitor, name, source).Unread = p.At > s.seen.At || late[p.Key] != 0
+	})
 	if !complete {
 		d.Need = NeedStorage
 		return

@@ -105,7 +105,7 @@ func (s *Space) SetBlocked(visitor visit.VisitorKey, blocked bool) {
 
 // Erase empties the space, but for its limiters and idempotency keys. It returns the ids that were listed.
 func (s *Space) Erase() (listed []string) {
-	s.list.Page(&visit.Range{Limit: visit.ListSize}, func(e visit.Entry) { listed = append(listed, e.Visitor) })
+	s.list.Page(&visit.Range{Limit: visit.ListSize}, func(_ visit.Position, visitor, _, _ string) { listed = append(listed, visitor) })
 	s.list, s.seen, s.totals = recent.List{}, visit.Seen{}, totals{}
 	s.roster = roster{generation: s.roster.generation + 1, loading: s.roster.loading}
 	if s.rare != nil {

@@ -4,7 +4,9 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
 	"syscall"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -25,7 +27,7 @@ func limitMemory(limit int64) budget {
 		debug.SetMemoryLimit(limit)
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
+		go paceCollector()
 	}
 	b := budget{
 		spaces: limit * 45 / 100, journal: min(limit/8, 1<<30), work: min(max(limit/16, 8<<20), 64<<20),
@@ -38,6 +40,20 @@ func limitMemory(limit int64) budget {
 		b.sockets = int64(min(uint64(b.sockets), files.Cur-min(files.Cur/4, maxReserved)))
 	}
 	return b
+}
+
+// paceCollector gives the garbage collector room in proportion to the live heap, and more while that is small.
+// Collecting a small heap often costs CPU, but so does touching fresh memory, which a fixed high GOGC does to a large one.
+func paceCollector() {
+	const minRoom = 80 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for current := uint64(0); ; time.Sleep(250 * time.Millisecond) {
+		metrics.Read(live)
+		if percent := min(max(100*minRoom/max(live[0].Value.Uint64(), 1), 100), 400); percent != current {
+			current = percent
+			debug.SetGCPercent(int(percent))
+		}
+	}
 }
 
 // defaultMemory leaves more of a whole machine than of a container, since Postgres may share it.

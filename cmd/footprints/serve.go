@@ -89,7 +89,7 @@ func (s *service) prepare() (err error) {
 }
 
 func (s *service) listen() (err error) {
-	if s.ports.Main, err = net.Listen("tcp", s.Listen); err != nil {
+	if s.ports.Main, err = api.Listen(s.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	if s.MetricsListen != "" {

@@ -100,11 +100,9 @@ func (a *applier) fold(head *persistence.Head, keys []visit.SpaceKey) (deltas []
 				return nil, err
 			}
 		}
-		if records := source.recordsOf(key); records != nil {
+		if records := source.listOf(key); len(records.places) > 0 {
 			d := &persistence.Delta{Key: key}
-			if err := records.foldInto(d, head); err != nil {
-				return nil, err
-			}
+			records.foldInto(d, head)
 			deltas = append(deltas, d)
 		}
 	}

@@ -1,7 +1,6 @@
 package writebehind
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"footprints/internal/testkit/proctest"
+	"footprints/internal/visit"
 	"footprints/persistence/journal"
 )
 
@@ -44,9 +44,15 @@ func (r *rig) expectSameInJournal() {
 	if a, b := inMemory.bytes.Load(), inJournal.bytes.Load(); a != b {
 		r.t.Fatalf("segment %d counts %d bytes in memory, and %d in the journal", inMemory.number, a, b)
 	}
-	joined := func(r *records) []byte { return append(slices.Concat(r.full...), r.tail...) }
+	joined := func(l recordList) (records []visit.Record) {
+		for _, at := range l.places {
+			records = append(records, visit.Record{})
+			decodeAt(l.chunks, at, &records[len(records)-1])
+		}
+		return records
+	}
 	for _, key := range inMemory.sortedKeys() {
-		if stored := inJournal.recordsOf(key); stored == nil || !bytes.Equal(joined(stored), joined(inMemory.recordsOf(key))) {
+		if !slices.Equal(joined(inJournal.listOf(key)), joined(inMemory.listOf(key))) {
 			r.t.Fatalf("segment %d has other records for a space in memory than in the journal", inMemory.number)
 		}
 	}

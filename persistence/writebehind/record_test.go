@@ -89,9 +89,9 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		for _, key := range s.sortedKeys() {
-			records := s.recordsOf(key)
-			if err := records.foldInto(&persistence.Delta{Key: key}, &persistence.Head{}); err != nil {
-				t.Fatal("the replay accepted what the flush refuses:", err)
+			d := persistence.Delta{Key: key}
+			if s.listOf(key).foldInto(&d, &persistence.Head{}); visit.KeyOfSpace(d.Space) != key {
+				t.Fatalf("the records of %x fold as those of %q", key, d.Space)
 			}
 		}
 	})

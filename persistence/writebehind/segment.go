@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// chunkSize keeps a busy space from copying all its records each time they outgrow their buffer.
-	chunkSize = 16 << 10
+	// A partition's records are kept in chunks, which double in size between these bounds, and so are never copied.
+	minChunkBytes = 1 << 10
+	maxChunkBytes = 16 << 10
 	// spaceOverhead is about what a space costs a segment before its first record.
 	spaceOverhead = 160
-	// visitorOverhead is what a record costs in the list by visitor.
-	visitorOverhead = 24
+	// recordOverhead is about what a record costs in the lists by space and by visitor.
+	recordOverhead = 32
 )
 
 // segment is the copy in memory of one journal segment, sorted by space.
@@ -36,6 +37,8 @@ type segment struct {
 type segmentPart struct {
 	spaces         map[visit.SpaceKey]*records
 	expectedSpaces int // sizes the map, which the first record makes
+	chunks         [][]byte
+	used           int // of the last chunk
 	// visitors finds a visitor's records. A scan of its keys is so quick that an index would not pay for its upkeep.
 	visitors visitorList
 	last     journal.LSN // of its latest record
@@ -53,18 +56,31 @@ func (s *segment) sortedKeys() (keys []visit.SpaceKey) {
 	return keys
 }
 
-// records is one space's part of a segment. It is only appended to, so a copy of the struct is a snapshot.
+// records says where one space's records are in its segmentPart.
 type records struct {
 	key    visit.SpaceKey
-	full   [][]byte
-	tail   []byte
-	seen   []place // of the seen marks
+	places []place
+	seen   []place // of the seen marks among them
 	bytes  int
 	oldest int64 // the lowest Version
 }
 
-// place is where a record starts among its space's.
+// place is where a record starts.
 type place struct{ chunk, offset int32 }
+
+// recordList is some of a part's records. Both slices are only appended to, so it stays valid without a lock.
+type recordList struct {
+	chunks [][]byte
+	places []place
+}
+
+// listOf is empty for a space that has no records.
+func (s *segment) listOf(key visit.SpaceKey) recordList {
+	if r := s.recordsOf(key); r != nil {
+		return recordList{s.parts[key.Partition()].chunks, r.places}
+	}
+	return recordList{}
+}
 
 // visitorList has an item for each visit that names its visitor. It too is only appended to.
 type visitorList struct {
@@ -78,7 +94,7 @@ type recordRef struct {
 }
 
 func (s *segment) add(key visit.SpaceKey, encoded []byte, record *visit.Record) {
-	part, size := &s.parts[key.Partition()], int64(len(encoded))
+	part, size := &s.parts[key.Partition()], int64(len(encoded)+recordOverhead)
 	if part.spaces == nil {
 		part.spaces = make(map[visit.SpaceKey]*records, part.expectedSpaces)
 		s.since.CompareAndSwap(nil, new(time.Now()))
@@ -89,39 +105,32 @@ func (s *segment) add(key visit.SpaceKey, encoded []byte, record *visit.Record) 
 		part.spaces[key] = r
 		size += spaceOverhead
 	}
-	at := r.append(encoded)
-	r.oldest = min(r.oldest, record.Version)
+	at := part.store(encoded)
+	r.places, r.bytes, r.oldest = append(r.places, at), r.bytes+len(encoded), min(r.oldest, record.Version)
 	switch {
 	case record.Kind == visit.SeenRecord:
 		r.seen = append(r.seen, at)
 	case record.VisitorKey != 0:
 		list := &part.visitors
 		list.keys, list.records = append(list.keys, record.VisitorKey), append(list.records, recordRef{r, at})
-		size += visitorOverhead
 	}
 	s.bytes.Add(size)
 }
 
-func (r *records) append(encoded []byte) place {
-	if len(r.tail)+len(encoded) > chunkSize {
-		r.full, r.tail = append(r.full, r.tail), make([]byte, 0, chunkSize)
-	} else if len(r.tail)+len(encoded) > cap(r.tail) {
-		r.tail = slices.Grow(r.tail, min(len(r.tail)+len(encoded), chunkSize-len(r.tail)))
+func (p *segmentPart) store(encoded []byte) place {
+	last := len(p.chunks) - 1
+	if last < 0 || p.used+len(encoded) > len(p.chunks[last]) {
+		size := max(min(2*p.used, maxChunkBytes), minChunkBytes, len(encoded))
+		p.chunks, p.used, last = append(p.chunks, make([]byte, size)), 0, last+1
 	}
-	at := place{int32(len(r.full)), int32(len(r.tail))}
-	r.tail = append(r.tail, encoded...)
-	r.bytes += len(encoded)
+	at := place{int32(last), int32(p.used)}
+	p.used += copy(p.chunks[last][p.used:], encoded)
 	return at
 }
 
-// at decodes one record, and returns its bytes.
-func (r *records) at(p place, record *visit.Record) []byte {
-	chunk := r.tail
-	if int(p.chunk) < len(r.full) {
-		chunk = r.full[p.chunk]
-	}
-	rest, _ := decodeRecord(chunk[p.offset:], record) // it was encoded or checked on its way in
-	return chunk[p.offset : len(chunk)-len(rest)]
+// decodeAt cannot fail: the record was encoded or checked on its way in.
+func decodeAt(chunks [][]byte, at place, record *visit.Record) {
+	_, _ = decodeRecord(chunks[at.chunk][at.offset:], record)
 }
 
 // parseSegment rebuilds a segment from the journal, so that a replay is an ordinary flush.
@@ -141,18 +150,15 @@ func parseSegment(number int64, payload []byte) (*segment, error) {
 }
 
 // foldInto adds the records to d, but for what has been removed since.
-func (r *records) foldInto(d *persistence.Delta, head *persistence.Head) error {
+func (l recordList) foldInto(d *persistence.Delta, head *persistence.Head) {
+	// A busy space's visitors come back, so it has far fewer of them than it has records.
+	count := len(l.places)
+	d.Arrivals = slices.Grow(d.Arrivals, min(count, 64+count/3))
 	var record visit.Record
-	for _, chunk := range append(slices.Clip(r.full), r.tail) {
-		for len(chunk) > 0 {
-			var err error
-			if chunk, err = decodeRecord(chunk, &record); err != nil {
-				return err
-			}
-			foldRecord(d, &record, head)
-		}
+	for _, at := range l.places {
+		decodeAt(l.chunks, at, &record)
+		foldRecord(d, &record, head)
 	}
-	return nil
 }
 
 // foldRecord is the one place that says what a record means to the tables. Flushes, replays and reads all go through it.

@@ -17,7 +17,7 @@ type unflushed struct {
 
 type unflushedPart struct {
 	segment int64
-	records records
+	records recordList
 }
 
 // copies is all that one read has taken from the Log.
@@ -31,12 +31,13 @@ type copies struct {
 }
 
 // add needs the stripe of the space's partition.
-func (c *copies) add(u *unflushed, s *segment, r *records) {
+func (c *copies) add(u *unflushed, s *segment, places []place, oldest int64) {
 	if len(u.parts) == 0 {
 		c.all = append(c.all, u)
 	}
-	u.parts = append(u.parts, unflushedPart{s.number, *r})
-	c.oldest, c.last, c.orphaned = min(c.oldest, r.oldest), max(c.last, s.parts[u.Key.Partition()].last), c.orphaned || s.orphaned.Load()
+	part := &s.parts[u.Key.Partition()]
+	u.parts = append(u.parts, unflushedPart{s.number, recordList{part.chunks, places}})
+	c.oldest, c.last, c.orphaned = min(c.oldest, oldest), max(c.last, part.last), c.orphaned || s.orphaned.Load()
 }
 
 // ofSpace copies all of a space's records.
@@ -48,7 +49,7 @@ func (c *copies) ofSpace(key visit.SpaceKey) *unflushed {
 	defer c.log.lock(key.Partition()).Unlock()
 	for _, s := range c.log.unflushedSegments() {
 		if r := s.recordsOf(key); r != nil {
-			c.add(u, s, r)
+			c.add(u, s, r.places, r.oldest)
 			c.spaces[key] = u
 		}
 	}
@@ -65,10 +66,8 @@ func (c *copies) ofEntry(key visit.SpaceKey, visitor visit.VisitorKey) *unflushe
 	})
 	defer c.log.lock(key.Partition()).Unlock()
 	for _, s := range c.log.unflushedSegments() {
-		if r := s.recordsOf(key); r != nil {
-			for _, at := range r.seen {
-				c.addOne(u, s, recordRef{r, at})
-			}
+		if r := s.recordsOf(key); r != nil && len(r.seen) > 0 {
+			c.add(u, s, r.seen, r.oldest)
 		}
 	}
 	return u
@@ -90,9 +89,7 @@ func (c *copies) ofVisitor(visitor visit.VisitorKey, partitions []visit.Partitio
 }
 
 func (c *copies) addOne(u *unflushed, s *segment, ref recordRef) {
-	var record visit.Record
-	encoded := ref.space.at(ref.place, &record)
-	c.add(u, s, &records{tail: encoded, oldest: record.Version})
+	c.add(u, s, []place{ref.place}, ref.space.oldest)
 }
 
 // eachVisit calls fn, with the partition's stripe held, for its visits by the wanted visitors, oldest first. It scans without the lock.
@@ -121,8 +118,8 @@ func (l *Log) UnflushedVisits(p visit.Partition, visitors map[visit.VisitorKey]b
 		found  map[visit.VisitorKey]map[visit.SpaceKey]int64
 		record visit.Record
 	)
-	l.eachVisit(p, func(v visit.VisitorKey) bool { return visitors[v] }, func(_ *segment, ref recordRef) {
-		ref.space.at(ref.place, &record)
+	l.eachVisit(p, func(v visit.VisitorKey) bool { return visitors[v] }, func(s *segment, ref recordRef) {
+		decodeAt(s.parts[p].chunks, ref.place, &record)
 		if found == nil {
 			found = map[visit.VisitorKey]map[visit.SpaceKey]int64{}
 		}
@@ -140,11 +137,8 @@ func (c *copies) fold(head *persistence.Head) ([]*persistence.Delta, error) {
 	for i, u := range c.all {
 		u.Delta, deltas[i] = persistence.Delta{Key: u.Key}, &u.Delta
 		for _, part := range u.parts {
-			if head.Covers(part.segment, u.Key.Partition()) {
-				continue
-			}
-			if err := part.records.foldInto(&u.Delta, head); err != nil {
-				return nil, err
+			if !head.Covers(part.segment, u.Key.Partition()) {
+				part.records.foldInto(&u.Delta, head)
 			}
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"net"
 	"net/http"
 	"runtime"
 	"runtime/debug"
 	"time"
 
+	"footprints/api"
 	"footprints/bench/peer"
 )
 
@@ -29,7 +29,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := api.Listen("127.0.0.1:0")
 	if err != nil {
 		log.Fatal(err)
 	}
