@@ -13,8 +13,11 @@ import (
 // A change can leave a space in need of a load. Its next read would ask for that, but by then Postgres may be
 // down, and an active space has to serve without it. So such spaces also load in the background.
 
-// refreshTogether keeps a request's own load from waiting long behind those in the background.
-const refreshTogether = 32
+// Small batches with pauses between them keep requests from waiting behind the work in the background.
+const (
+	refreshTogether = 32
+	refreshPause    = 2 * time.Millisecond
+)
 
 // refreshQueue has each space once, so it is bounded by the spaces that were active.
 type refreshQueue struct {
@@ -52,6 +55,7 @@ func (o *Owner) Refresh(ctx context.Context) {
 		batch.Add(&host.Message{Key: key, Body: refresh{}, OnlyIfActive: true})
 		if count++; count%refreshTogether == 0 && ctx.Err() == nil {
 			o.spaces.Deliver(&batch)
+			time.Sleep(refreshPause)
 		}
 	}
 	if ctx.Err() == nil {
