@@ -15,6 +15,10 @@ export PATH := $(PATH):/usr/sbin
 
 OWN_DATABASE = $(DATABASE_URL)$(FOOTPRINTS_DATABASE_URL)$(FOOTPRINTS_DATABASE_URL_FILE)$(findstring --database-url,$(ARGS))
 
+# The race detector is for the packages that run the product's goroutines in the test's own process.
+# The others test the built binary, or pure code, and it would only slow them.
+UNDER_RACE := $(addprefix footprints/,actors actors/cluster actors/events actors/host actors/leases api client persistence persistence/journal persistence/writebehind)
+
 .PHONY: help run demo build test web lint lint-go lint-web bench chaos fuzz generate dist
 
 help: ## List these targets
@@ -36,7 +40,9 @@ build: ## Build bin/footprints
 # Results depend on Postgres and other programs that Go's test cache cannot see, hence -count=1.
 test: web ## Run all tests, against real Postgres, PgBouncer, MariaDB, nginx, Chromium and Valkey
 	@scripts/need cc postgres pgbouncer chromium mariadb nginx php python3 valkey
-	go test -race -count=1 ./... $(ARGS)
+	go test -count=1 $(UNDER_RACE) -race $(ARGS)
+	go test -count=1 $(filter-out $(UNDER_RACE),$(shell go list ./...)) $(ARGS)
+	go test -count=1 ./actors -run OnTwoNodes $(ARGS)
 	cd bench && go test -count=1 ./... $(ARGS)
 
 # The tests and linters of everything in TypeScript or JavaScript need this first. Building the server does not.

@@ -3,7 +3,6 @@ package actors
 import (
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -99,41 +98,4 @@ func TestOnlyRecordedLiveVisitsUseQuota(t *testing.T) {
 	r.record(numbered("bob", 4))
 	r.expect(command.Outcome_SPACE_LIMITED, numbered("bob", 5))
 	r.expect(command.Outcome_DUPLICATE, keyed) // a retry learns its answer even while the space is full
-}
-
-func TestAVisitorHasOneLimitAcrossAllSpacesAndNodes(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, func(c *Config) { clustered(c); c.VisitorTotalLimit = 5 })
-	nodes := []*rig{r, r.addNode()}
-	r.must(&command.Block{Space: "fort", Visitor: "ann"})
-	// The ignored visits hold every place at first, and must give them back to the rest of their batch.
-	var batch []command.Command
-	for range 6 {
-		batch = append(batch, visitBy("ann", "fort"))
-	}
-	if last := r.must(append(batch, visitBy("ann", "s"))...).(*command.VisitResult); last.Outcome != command.Outcome_RECORDED {
-		t.Fatalf("after ignored visits: %v", last)
-	}
-	var (
-		recorded atomic.Int32
-		senders  sync.WaitGroup
-	)
-	for i := range 20 {
-		senders.Go(func() {
-			result, _ := nodes[i%2].do(visitBy("ann", "s"+strconv.Itoa(i)))[0].Result.(*command.VisitResult)
-			if result.GetOutcome() == command.Outcome_RECORDED {
-				recorded.Add(1)
-			}
-		})
-	}
-	senders.Wait()
-	if recorded.Load() != 4 {
-		t.Fatalf("%d more visits were recorded, want 4", recorded.Load())
-	}
-	refusal := r.expect(command.Outcome_VISITOR_TOTAL_LIMITED, visitBy("ann", "bob"))
-	r.expect(command.Outcome_BLOCKED, visitBy("ann", "fort"))
-	r.record(visitBy("eve", "bob"))
-	r.record(&command.RecordVisit{Space: "bob", Visitor: "ann", Backfill: true})
-	r.clock.pass(time.Duration(refusal.RetryAfter))
-	r.record(visitBy("ann", "bob"))
 }

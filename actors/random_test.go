@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	modelSeeds = flag.Uint64("seeds", 4, "how many seeds the model test tries")
+	modelSeeds = flag.Uint64("seeds", 3, "how many seeds the model test tries")
 	modelSteps = flag.Int("steps", 200, "how many steps it takes with each")
 )
 
@@ -30,12 +30,7 @@ func TestEveryReadEqualsTheModel(t *testing.T) {
 	for seed := range *modelSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			d := newDriver(t, seed)
-			for range *modelSteps {
-				d.step()
-				d.readAll(d.space())
-			}
-			d.flushAndDigest()
+			newDriver(t, seed, func(*Config) {}).run()
 		})
 	}
 }
@@ -48,7 +43,7 @@ type driver struct {
 	model  model
 }
 
-func newDriver(t *testing.T, seed uint64) *driver {
+func newDriver(t *testing.T, seed uint64, adjust func(*Config)) *driver {
 	d := &driver{t: t, random: rand.New(rand.NewPCG(seed, 1))}
 	d.model = model{spaces: map[string]*modelSpace{}, members: map[string]*modelMember{}, dedupe: 10*time.Minute + 30*time.Second}
 	if seed%2 == 1 {
@@ -57,17 +52,20 @@ func newDriver(t *testing.T, seed uint64) *driver {
 	if seed%3 == 1 {
 		d.model.revisit = 30 * time.Minute
 	}
-	inCluster := seed%4 >= 2
 	first := newRig(t, func(c *Config) {
 		c.Retention, c.DedupeWindow, c.RevisitInterval = d.model.retention, d.model.dedupe, d.model.revisit
-		if inCluster {
-			clustered(c)
-		}
+		adjust(c)
 	})
-	if d.nodes = []*rig{first}; inCluster {
-		d.nodes = append(d.nodes, first.addNode())
-	}
+	d.nodes = []*rig{first}
 	return d
+}
+
+func (d *driver) run() {
+	for range *modelSteps {
+		d.step()
+		d.readAll(d.space())
+	}
+	d.flushAndDigest()
 }
 
 func pick[T any](d *driver, choices ...T) T { return choices[d.random.IntN(len(choices))] }

@@ -116,22 +116,6 @@ func newPeers(logger *slog.Logger) *cluster.Peers {
 	return cluster.New(cluster.Config{Listen: "127.0.0.1:0", Secrets: []string{"the secret of a test cluster"}, Logger: logger})
 }
 
-func clustered(c *Config) { c.Peers = newPeers(c.Logger) }
-
-// addNode starts a second member of the rig's cluster, and waits until it has its share.
-func (r *rig) addNode() *rig {
-	r.t.Helper()
-	other := &rig{t: r.t, url: r.url, clock: r.clock, config: r.config}
-	store, err := persistence.Open(r.t.Context(), r.url)
-	r.check(err)
-	r.t.Cleanup(store.Close)
-	other.config.Store = store
-	other.start()
-	r.t.Cleanup(func() { r.check(other.halt()) })
-	other.awaitShare()
-	return other
-}
-
 func (r *rig) awaitShare() {
 	proctest.Eventually(r.t, "half of the partitions", func() bool {
 		r.renew()

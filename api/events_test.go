@@ -103,9 +103,9 @@ func TestAStreamEndsWithItsTokenOrKey(t *testing.T) {
 
 func TestStreamsAreBoundedAndAClosedOneFreesItsSlot(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, func(c *testConfig) { c.api.MaxSockets = 32 })
+	s := newServer(t, func(c *testConfig) { c.api.MaxSockets = 160 })
 	var readers []*eventReader
-	for range 30 {
+	for range 150 {
 		readers = append(readers, watch(s.Client))
 	}
 	expectProblem(s.Client, 503, visit.Unavailable, "GET", bobsEvents, "", "event streams")
@@ -114,7 +114,7 @@ func TestStreamsAreBoundedAndAClosedOneFreesItsSlot(t *testing.T) {
 	}
 	// These are more than there are slots, and come sooner than any heartbeat could find a closed socket.
 	s.awaitStreams("0")
-	for range 100 {
+	for range 200 {
 		must(t, watch(s.Client).Close())
 	}
 }

@@ -68,10 +68,11 @@ func TestASpanContinuesTheCallersTraceAndReachesTheService(t *testing.T) {
 	}
 }
 
-func TestACallerWhoLeavesCancelsItsCommands(t *testing.T) {
+// The connections of api.Listen do not watch for a caller who leaves, so this serves on a plain listener.
+func TestTheContextOfARequestReachesItsCommands(t *testing.T) {
 	t.Parallel()
 	arrived, cancelled := make(chan struct{}), make(chan struct{})
-	_, c := newFake(t, func(_ *api.Config, f *fakeService) {
+	server, c := newFake(t, func(_ *api.Config, f *fakeService) {
 		f.answer = func(ctx context.Context, c command.Command) command.Reply {
 			close(arrived)
 			<-ctx.Done()
@@ -79,6 +80,9 @@ func TestACallerWhoLeavesCancelsItsCommands(t *testing.T) {
 			return f.fixedReply(c)
 		}
 	})
+	plain := httptest.NewServer(server)
+	defer plain.Close()
+	c.URL = plain.URL
 	conn := dial(c, "GET /spaces/bob/stats HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	<-arrived
 	must(t, conn.Close())

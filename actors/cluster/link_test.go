@@ -88,11 +88,12 @@ func TestTheQueueToAFrozenPeerIsBounded(t *testing.T) {
 	r.follow("frozen", peer.hostPort, true)
 	r.mustReach(t, peer, "frozen")
 
-	name := strings.Repeat("n", visit.MaxName)
+	// A few large commands fill the queue long before a write to the frozen peer times out, even on a slow machine.
+	name := strings.Repeat("n", 100*visit.MaxName)
 	const calls = 3 * maxQueuedCalls / (1000 * visit.MaxName)
 	done := make(chan error, calls)
 	for range calls {
-		go func() { done <- <-r.askLater(t.Context(), visits(1000, name)) }()
+		go func() { done <- <-r.askLater(t.Context(), visits(10, name)) }()
 	}
 	// Besides the queue there is room in the window, and for envelopes at either end of it.
 	const mostHeld = (maxQueuedCalls + window + 8*fullEnvelope) / (1000 * visit.MaxName)
