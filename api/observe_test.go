@@ -72,7 +72,7 @@ func TestASpanContinuesTheCallersTraceAndReachesTheService(t *testing.T) {
 func TestTheContextOfARequestReachesItsCommands(t *testing.T) {
 	t.Parallel()
 	arrived, cancelled := make(chan struct{}), make(chan struct{})
-	server, c := newFake(t, func(_ *api.Config, f *fakeService) {
+	fake, c := newFake(t, func(_ *api.Config, f *fakeService) {
 		f.answer = func(ctx context.Context, c command.Command) command.Reply {
 			close(arrived)
 			<-ctx.Done()
@@ -80,7 +80,7 @@ func TestTheContextOfARequestReachesItsCommands(t *testing.T) {
 			return f.fixedReply(c)
 		}
 	})
-	plain := httptest.NewServer(server)
+	plain := httptest.NewServer(api.New(fakeConfig(fake)))
 	defer plain.Close()
 	c.URL = plain.URL
 	conn := dial(c, "GET /spaces/bob/stats HTTP/1.1\r\nHost: localhost\r\n\r\n")
