@@ -117,6 +117,62 @@ func TestASweepGoesRoundALockedPartitionAndIsFinishedByTheNextNode(t *testing.T)
 	r.expectRows(`SELECT visitor_id FROM footprints.visitors UNION ALL SELECT 'a sweep' FROM footprints.sweeps`)
 }
 
+// beginSweep sends a change to ann, and returns once it has reached eve's space while bob's partition is locked.
+func (r *rig) beginSweep(change command.Command, eveLists ...string) (finish func()) {
+	r.t.Helper()
+	unlock := r.lockPartition("bob")
+	answer := make(chan error)
+	go func() { answer <- r.try(change) }()
+	proctest.Eventually(r.t, "the change in the free partitions", func() bool { r.renew(); return slices.Equal(r.ids("eve"), eveLists) })
+	return func() {
+		unlock()
+		r.check(<-answer)
+	}
+}
+
+func TestAVisitDuringAnErasureFallsOnOneSideOfItsStep(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.must(visitBy("ann", "bob"), visitBy("ann", "eve"))
+	r.flush()
+	finish := r.beginSweep(&command.EraseVisitor{Visitor: "ann"})
+	r.must(visitBy("ann", "bob"), visitBy("ann", "eve"))
+	if before, after := r.top("bob").Count, r.top("eve").Count; before != 2 || after != 1 {
+		t.Fatalf("%d visits ahead of the sweep, and %d behind it", before, after)
+	}
+	finish()
+	for range 2 {
+		r.expectIDs("bob")
+		r.expectIDs("eve", "ann")
+		r.crash()
+		r.start()
+	}
+	r.expectRows(`SELECT visitor_id, visit_count FROM footprints.visitors`, "(ann,1)")
+}
+
+func TestAMemberKeepsTheirStateUntilAllTheirEntriesAreBack(t *testing.T) {
+	t.Parallel()
+	for state, outcome := range map[string]command.Outcome{"hidden": command.Outcome_RECORDED, "banned": command.Outcome_BANNED} {
+		r := newRig(t, nil)
+		first := r.record(visitBy("ann", "bob"))
+		r.must(visitBy("ann", "eve"), setState("ann", state))
+		r.flush()
+		finish := r.beginSweep(setState("ann", "visible"), "ann")
+		for range 2 {
+			r.expect(outcome, &command.RecordVisit{Space: "bob", Visitor: "ann", At: first.At - 1000})
+			r.expectIDs("bob")
+			r.check(r.owner.Feed.Refetch(t.Context()))
+		}
+		finish()
+		if e := r.top("bob"); e.At != first.At || e.Count != 1 {
+			t.Fatalf("after being %s, got %v", state, e)
+		}
+		if r.record(visitBy("ann", "bob")); r.top("bob").Count != 2 {
+			t.Fatalf("after being %s, a visit left %v", state, r.top("bob"))
+		}
+	}
+}
+
 func TestAMemberOfManySpacesIsSweptInSteps(t *testing.T) {
 	t.Parallel()
 	const spaces = 2500

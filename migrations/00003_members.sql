@@ -32,14 +32,13 @@ CREATE INDEX members_not_visible ON footprints.members (state_version) WHERE sta
 
 -- Erasures, hides and returns that have yet to reach a member's rows in some partitions.
 CREATE TABLE footprints.sweeps (
-    version            bigint PRIMARY KEY, -- of the change
-    member_key         uuid NOT NULL,
-    visitor_key        bigint NOT NULL,
-    erase              boolean NOT NULL,
-    was_hidden         boolean NOT NULL,
-    hidden             boolean NOT NULL,
-    previous_tombstone bigint NOT NULL,    -- the version that the member's row in cutoffs had before
-    remaining          bytea NOT NULL      -- the partitions, a byte each, rising
+    version     bigint PRIMARY KEY, -- of the change
+    member_key  uuid NOT NULL,
+    visitor_key bigint NOT NULL,
+    erase       boolean NOT NULL,
+    old_state   smallint NOT NULL,
+    hidden      boolean NOT NULL,
+    remaining   bytea NOT NULL      -- the partitions, a byte each, rising
 );
 CREATE INDEX sweeps_by_member ON footprints.sweeps (member_key, version);
 
@@ -50,6 +49,9 @@ ALTER TABLE footprints.changes
     ADD partitions bytea NOT NULL DEFAULT '',
     ADD spaces     bytea NOT NULL DEFAULT '';
 
+-- An erasure reaches each partition at a step of its sweep. Unless one step did them all, this has the version
+-- that holds in each partition, and version is only their bound. A missing item is 0.
+ALTER TABLE footprints.cutoffs ADD by_partition bigint[];
 CREATE INDEX cutoffs_by_until ON footprints.cutoffs (until) WHERE visitor_key <> 0 AND until > 0;
 
 CREATE FUNCTION footprints.member_key(id text) RETURNS uuid LANGUAGE sql STABLE PARALLEL SAFE
@@ -103,6 +105,7 @@ GROUP BY 1, 2;
 DROP VIEW footprints.daily_visits, footprints.visitor_entries;
 DROP FUNCTION footprints.unpack_tally, footprints.member_key;
 DROP INDEX footprints.cutoffs_by_until;
+ALTER TABLE footprints.cutoffs DROP by_partition;
 ALTER TABLE footprints.changes DROP member_key, DROP sweep, DROP partitions, DROP spaces;
 DROP TABLE footprints.sweeps, footprints.members;
 ALTER TABLE footprints.spaces DROP marks, DROP late_mark, DROP newest_at, DROP counted_until, DROP keys_until, DROP has_blocks;

@@ -31,7 +31,7 @@ type Change struct {
 	Kind    ChangeKind
 	Scope
 	Until visit.Time // of the tombstone that it left, if any
-	// Member has the key of the visitor concerned. For MemberChanged it also has their row, as of the whole list.
+	// Member has the key of the visitor concerned. If ShowsMember, it also has their row as of the whole list, and the state that their visits go by.
 	Member Member
 
 	// These describe a step of a sweep.
@@ -39,6 +39,13 @@ type Change struct {
 	Partitions []visit.Partition
 	Spaces     []visit.SpaceKey // those that had a stored row
 }
+
+// ShowsMember reports whether the change may have altered what a node keeps of its member.
+func (c *Change) ShowsMember() bool { return c.Kind == MemberChanged || c.Sweep != 0 }
+
+// returningStateSQL is the state that member_key had before a return to visible that is still under way, or NULL.
+// Their visits go by that state until all their entries are back. Otherwise a space would list a new visit in place of a hidden entry.
+const returningStateSQL = `(SELECT old_state FROM footprints.sweeps w WHERE w.member_key = c.member_key AND old_state <> 0 ORDER BY w.version DESC LIMIT 1)`
 
 // ChangeList is the changes after some version.
 type ChangeList struct {
@@ -83,14 +90,18 @@ type Baseline struct {
 	HasProfiles bool
 }
 
-// ReadBaseline reads one snapshot, and calls fn for each member who is not visible in it.
+// ReadBaseline reads one snapshot, and calls fn for each member whose visits are not visible in it. Of two calls for one member, the later holds.
 func (s *Store) ReadBaseline(ctx context.Context, fn func(visit.MemberKey, visit.State)) (baseline Baseline, err error) {
 	err = read(ctx, s.control, func(t *tx) error {
 		t.readChanges(&baseline.ChangeList, `c.until > $2`, 0)
 		t.scan([]any{&baseline.HasProfiles}, `SELECT EXISTS (SELECT FROM footprints.members WHERE id <> '')`)
 		var p Member
-		t.each([]any{(*[16]byte)(&p.Key), (*uint8)(&p.State)}, func() error { fn(p.Key, p.State); return nil },
-			`SELECT key, state FROM footprints.members WHERE state <> 0`)
+		for _, sql := range []string{
+			`SELECT member_key, ` + returningStateSQL + ` FROM footprints.sweeps c WHERE old_state <> 0`,
+			`SELECT key, state FROM footprints.members WHERE state <> 0`,
+		} {
+			t.each([]any{(*[16]byte)(&p.Key), (*uint8)(&p.State)}, func() error { fn(p.Key, p.State); return nil }, sql)
+		}
 		return nil
 	})
 	return baseline, err
@@ -109,10 +120,11 @@ func (t *tx) readChanges(list *ChangeList, condition string, bound int64) {
 		}
 		list.Changes = append(list.Changes, c)
 		return nil
-	}, `SELECT member_key, coalesce(m.id, ''), coalesce(m.name, ''), coalesce(m.data, ''), coalesce(m.state, 0),
+	}, `SELECT member_key, coalesce(m.id, ''), coalesce(m.name, ''), coalesce(m.data, ''), 
+			coalesce(nullif(m.state, 0), `+returningStateSQL+`, 0),
 			c.version, kind, space_key, visitor_key, until, sweep, partitions, spaces
 		FROM footprints.changes c LEFT JOIN LATERAL (
-			SELECT * FROM footprints.members WHERE key = member_key AND kind = $1 OFFSET 0) AS m ON true
+			SELECT * FROM footprints.members WHERE key = member_key AND (kind = $1 OR sweep <> 0) OFFSET 0) AS m ON true
 		WHERE `+condition+` ORDER BY c.version`, MemberChanged, bound)
 }
 

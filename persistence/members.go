@@ -100,9 +100,10 @@ func (t *tx) queueMemberChanges(changes []MemberChange, done *Committed) {
 	c := columnsOf(changes)
 	t.scan([]any{&done.Version}, reserveVersions, len(c.keys))
 	t.scan([]any{&done.Sweeps}, `WITH `+wantedMembersSQL+`, tombstones AS (
-			INSERT INTO footprints.cutoffs AS c (space_key, visitor_key, version, until)
-			SELECT $9::uuid, visitor, max(version), max(erase) FROM wanted WHERE erase > 0 GROUP BY visitor
-			ON CONFLICT (space_key, visitor_key) DO UPDATE SET version = excluded.version, until = greatest(c.until, excluded.until)
+			INSERT INTO footprints.cutoffs AS c (space_key, visitor_key, version, until, by_partition)
+			SELECT $9::uuid, visitor, max(version), max(erase), '{}' FROM wanted WHERE erase > 0 GROUP BY visitor
+			ON CONFLICT (space_key, visitor_key) DO UPDATE
+			SET version = excluded.version, until = greatest(c.until, excluded.until), by_partition = `+versionByPartitionSQL+`
 		), stored AS (
 			INSERT INTO footprints.members (key, version, state_version, state, id, name, data)
 			SELECT key, version, CASE WHEN new_state = old_state THEN coalesce(state_version, 0) ELSE version END, new_state,
@@ -116,9 +117,8 @@ func (t *tx) queueMemberChanges(changes []MemberChange, done *Committed) {
 			INSERT INTO footprints.changes (version, kind, space_key, visitor_key, member_key, until)
 			SELECT version, $8, $9, visitor, key, erase FROM wanted
 		), begun AS (
-			INSERT INTO footprints.sweeps (version, member_key, visitor_key, erase, was_hidden, hidden, previous_tombstone, remaining)
-			SELECT version, key, visitor, erase > 0, old_state <> 0, new_state <> 0,
-				coalesce((SELECT version FROM footprints.cutoffs WHERE space_key = $9 AND visitor_key = visitor), 0), $10
+			INSERT INTO footprints.sweeps (version, member_key, visitor_key, erase, old_state, hidden, remaining)
+			SELECT version, key, visitor, erase > 0, old_state, new_state <> 0, $10
 			FROM wanted WHERE erase > 0 OR (old_state <> 0) <> (new_state <> 0) RETURNING version)
 		SELECT ARRAY(TABLE begun) || ARRAY(
 			SELECT earlier.version FROM wanted, LATERAL (SELECT version FROM footprints.sweeps WHERE member_key = key OFFSET 0) AS earlier)`,

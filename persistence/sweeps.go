@@ -185,7 +185,11 @@ func (t *tx) sweepRows(ctx context.Context, sweeps []*sweep) error {
 	return t.send(ctx)
 }
 
-// queueSwept records the step's progress, and lists it for the owners.
+// versionByPartitionSQL is the version of the tombstone c in each partition.
+const versionByPartitionSQL = `coalesce(c.by_partition, array_fill(c.version, ARRAY[256]))`
+
+// queueSwept records the step's progress, and lists it for the owners. From here on an erasure's tombstone covers
+// the records of the step's partitions, up to the step itself: until then their spaces added to the old entry.
 func (t *tx) queueSwept(sweeps []*sweep) {
 	var (
 		versions                []int64
@@ -198,14 +202,19 @@ func (t *tx) queueSwept(sweeps []*sweep) {
 		done, remaining, spaces = append(done, w.wanted), append(remaining, left), append(spaces, w.spaces)
 	}
 	t.queue(`WITH latest AS (`+reserveVersions+`), step AS (
-			SELECT * FROM unnest($2::bigint[], $3::smallint[], $4::bytea[], $5::bytea[], $6::bytea[])
-				WITH ORDINALITY AS step (sweep, kind, done, left_over, spaces, n)
+			SELECT step.*, w.visitor_key AS visitor, w.member_key AS member, w.erase
+			FROM unnest($2::bigint[], $3::smallint[], $4::bytea[], $5::bytea[], $6::bytea[]) WITH ORDINALITY AS step (sweep, kind, done, left_over, spaces, n),
+				LATERAL (SELECT * FROM footprints.sweeps WHERE version = sweep OFFSET 0) AS w
+		), tombstones AS (
+			UPDATE footprints.cutoffs c SET version = latest.version, by_partition = CASE WHEN length(done) < 256 THEN ARRAY(
+				SELECT CASE WHEN position(set_byte('\x00', 0, p) IN done) > 0 THEN latest.version ELSE coalesce(old, 0) END
+				FROM ROWS FROM (generate_series(0, 255), unnest(`+versionByPartitionSQL+`)) AS versions (p, old) ORDER BY p) END
+			FROM latest, step WHERE erase AND space_key = $7 AND visitor_key = visitor
 		), finished AS (
 			DELETE FROM footprints.sweeps WHERE version = ANY (ARRAY(SELECT sweep FROM step WHERE left_over = ''))
 		), unfinished AS (
 			UPDATE footprints.sweeps SET remaining = left_over FROM step WHERE version = sweep AND left_over <> '')
 		INSERT INTO footprints.changes (version, kind, space_key, visitor_key, member_key, until, sweep, partitions, spaces)
-		SELECT latest.version - $1 + n, kind, $7, w.visitor_key, w.member_key, 0, sweep, done, coalesce(spaces, '')
-		FROM latest, step, LATERAL (SELECT * FROM footprints.sweeps WHERE version = sweep OFFSET 0) AS w`,
+		SELECT latest.version - $1 + n, kind, $7, visitor, member, 0, sweep, done, coalesce(spaces, '') FROM latest, step`,
 		len(sweeps), versions, kinds, done, remaining, spaces, [16]byte{})
 }

@@ -49,6 +49,7 @@ func (s *Store) TombstonesCovering(ctx context.Context, entries []Scope) (tombst
 	return tombstones, err
 }
 
+// readTombstonesCovering returns a map that the next send fills.
 func (t *tx) readTombstonesCovering(entries []Scope) Tombstones {
 	var (
 		spaces   [][16]byte
@@ -59,12 +60,6 @@ func (t *tx) readTombstonesCovering(entries []Scope) Tombstones {
 			spaces, visitors = append(spaces, scope.Space), append(visitors, int64(scope.Visitor))
 		}
 	}
-	return t.readTombstones(`unnest($1::uuid[], $2::bigint[]) AS wanted (space, visitor), LATERAL (
-		SELECT * FROM footprints.cutoffs WHERE space_key = space AND visitor_key = visitor OFFSET 0) AS found`, spaces, visitors)
-}
-
-// readTombstones returns a map that the next send fills.
-func (t *tx) readTombstones(from string, args ...any) Tombstones {
 	tombstones := Tombstones{}
 	var (
 		scope     Scope
@@ -72,6 +67,7 @@ func (t *tx) readTombstones(from string, args ...any) Tombstones {
 	)
 	t.each([]any{(*[16]byte)(&scope.Space), &scope.Visitor, &tombstone.Version, &tombstone.Until},
 		func() error { tombstones[scope] = tombstone; return nil },
-		`SELECT space_key, visitor_key, version, until FROM `+from, args...)
+		`SELECT space_key, visitor_key, version, until FROM unnest($1::uuid[], $2::bigint[]) AS wanted (space, visitor), LATERAL (
+			SELECT * FROM footprints.cutoffs WHERE space_key = space AND visitor_key = visitor OFFSET 0) AS found`, spaces, visitors)
 	return tombstones
 }

@@ -25,8 +25,6 @@ type entryChange struct {
 	version int64
 	kind    persistence.ChangeKind
 	member  visit.MemberKey // zero if the whole space is erased
-	// cameBack says that an erased member has a visit that the erasure does not cover.
-	cameBack bool
 }
 
 // delivery is a list of changes, sorted by partition.
@@ -59,7 +57,7 @@ func (o *Owner) Deliver(changes []persistence.Change, version int64) {
 }
 
 func (o *Owner) deliverTo(number visit.Partition, p *host.Partition, d *delivery) {
-	var unflushed map[visit.VisitorKey]map[visit.SpaceKey]int64
+	var unflushed map[visit.VisitorKey]map[visit.SpaceKey]bool
 	if len(d.swept) > 0 {
 		unflushed = o.Log.UnflushedVisits(number, d.swept)
 	}
@@ -75,12 +73,11 @@ func (o *Owner) deliverTo(number visit.Partition, p *host.Partition, d *delivery
 			o.tell(p, c.Space, change)
 		default:
 			for _, key := range spacesIn(c.Spaces, number) {
-				if _, hasRecords := unflushed[c.Visitor][key]; !hasRecords {
+				if !unflushed[c.Visitor][key] {
 					o.tell(p, key, change)
 				}
 			}
-			for key, latest := range unflushed[c.Visitor] {
-				change.cameBack = c.Kind == persistence.SweptErased && latest >= c.Sweep
+			for key := range unflushed[c.Visitor] {
 				o.tell(p, key, change)
 			}
 		}
@@ -117,7 +114,7 @@ func (a *spaceActor) receiveChange(c entryChange) {
 // applyChange returns the ids that have left the latest visitors.
 func (a *spaceActor) applyChange(c *entryChange) (removed []string) {
 	switch {
-	case c.kind == persistence.SweptShown || c.cameBack:
+	case c.kind == persistence.SweptShown:
 		a.space.Invalidate(space.Outdated)
 		return nil
 	case c.kind == persistence.Unblocked:

@@ -31,7 +31,7 @@ type Listener interface {
 
 // Feed is safe for concurrent use.
 type Feed struct {
-	// Members is brought up to date before the Listener is.
+	// Members is brought up to date before the Listener is, but for returns to visible.
 	Members *Members
 
 	store    *persistence.Store
@@ -92,6 +92,7 @@ func (f *Feed) Reach(ctx context.Context, version int64) error {
 		f.remember(&list)
 		f.Members.apply(list.Changes, list.Version)
 		f.listener.Deliver(list.Changes, list.Version)
+		f.Members.applyReturns(list.Changes)
 		f.version.Store(list.Version)
 		return nil
 	})

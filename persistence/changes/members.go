@@ -158,7 +158,7 @@ func (m *Members) query(ctx context.Context, ask func(*persistence.Snapshot)) (v
 	return snapshot.Version, nil
 }
 
-// apply takes the members' rows from a list of changes, which was read at a version.
+// apply takes the members' rows from a list of changes, which was read at a version. It leaves returns to visible to applyReturns.
 func (m *Members) apply(changes []persistence.Change, version int64) {
 	states, c := m.states.Load(), m.profiles.Load()
 	c.mu.Lock()
@@ -168,13 +168,25 @@ func (m *Members) apply(changes []persistence.Change, version int64) {
 			continue
 		}
 		p := &changes[i].Member
-		states.set(p.Key, p.State)
+		if p.State != visit.Visible {
+			states.set(p.Key, p.State)
+		}
 		if p.ID != "" {
 			c.isEmpty.Store(false)
 		}
 		if !c.isEmpty.Load() {
 			*c.bucketOf(p.Key) = version
 			c.put(p, version)
+		}
+	}
+}
+
+// applyReturns lets members' visits name them again. It must follow the delivery that brings their entries back.
+func (m *Members) applyReturns(changes []persistence.Change) {
+	states := m.states.Load()
+	for i := range changes {
+		if c := &changes[i]; c.ShowsMember() && c.Member.State == visit.Visible {
+			states.set(c.Member.Key, visit.Visible)
 		}
 	}
 }

@@ -112,21 +112,21 @@ func (l *Log) eachVisit(p visit.Partition, wanted func(visit.VisitorKey) bool, f
 	}
 }
 
-// UnflushedVisits finds the spaces of a partition where the visitors have unflushed records, and the Version of the latest in each.
-func (l *Log) UnflushedVisits(p visit.Partition, visitors map[visit.VisitorKey]bool) map[visit.VisitorKey]map[visit.SpaceKey]int64 {
+// UnflushedVisits finds the spaces of a partition where the visitors have unflushed records.
+func (l *Log) UnflushedVisits(p visit.Partition, visitors map[visit.VisitorKey]bool) map[visit.VisitorKey]map[visit.SpaceKey]bool {
 	var (
-		found  map[visit.VisitorKey]map[visit.SpaceKey]int64
+		found  map[visit.VisitorKey]map[visit.SpaceKey]bool
 		record visit.Record
 	)
 	l.eachVisit(p, func(v visit.VisitorKey) bool { return visitors[v] }, func(s *segment, ref recordRef) {
 		decodeAt(s.parts[p].chunks, ref.place, &record)
 		if found == nil {
-			found = map[visit.VisitorKey]map[visit.SpaceKey]int64{}
+			found = map[visit.VisitorKey]map[visit.SpaceKey]bool{}
 		}
 		if found[record.VisitorKey] == nil {
-			found[record.VisitorKey] = map[visit.SpaceKey]int64{}
+			found[record.VisitorKey] = map[visit.SpaceKey]bool{}
 		}
-		found[record.VisitorKey][ref.space.key] = record.Version
+		found[record.VisitorKey][ref.space.key] = true
 	})
 	return found
 }
