@@ -7,15 +7,21 @@ import (
 	"footprints/internal/visit"
 )
 
-// evictTogether actors go for each search of the partitions for the coldest.
-const evictTogether = 8
+const (
+	// evictTogether actors go for each search of the partitions for the coldest.
+	evictTogether = 8
+	// Reordering an actor touches three others, so it is done once a step: a small part of the IdleTimeout.
+	useSteps   = 64
+	maxUseStep = 5 * time.Second
+)
 
-// touch makes a the most recently used actor of its partition.
+// touch makes a the most recently used actor of its partition. Its time is rounded up, so that it is never evicted early.
 func (p *Partition) touch(a *activation, now time.Duration) {
-	head := &p.byUse
-	if a.usedAt = max(a.usedAt, now); head.older == a && a.older != head {
+	if now <= a.usedAt && a.newer != nil {
 		return
 	}
+	head := &p.byUse
+	a.usedAt = now + min(p.host.config.IdleTimeout/useSteps, maxUseStep)
 	p.unlink(a)
 	a.newer, a.older = head, head.older
 	a.older.newer, head.older = a, a

@@ -1,7 +1,7 @@
 // Package host runs virtual actors of one kind on Proto.Actor. An actor is always addressable: it is
 // activated by its first message, loads outside its turn, and is evicted when idle or when memory is short.
 //
-// Each partition is an actor, and the parent and only sender of its activations, so no message can race with a stop.
+// Each partition is an actor, and alone spawns, feeds and stops its activations, so no message can race with a stop.
 package host
 
 import (
@@ -34,7 +34,7 @@ type Actor interface {
 }
 
 // Overhead is about what the host and Proto.Actor keep for each activation.
-const Overhead = 600
+const Overhead = 500
 
 // Config sets up a Host.
 type Config struct {
@@ -105,6 +105,7 @@ type Message struct {
 	LoadFailed bool
 
 	batch *Batch
+	wants *Load // what its latest turn returned
 }
 
 // Batch is messages that are delivered together, so that all the loads that they cause share one Fetch.
@@ -141,9 +142,7 @@ func (h *Host) Deliver(b *Batch) {
 	b.messages = b.messages[:0]
 }
 
-func (h *Host) send(p visit.Partition, message any) {
-	h.config.System.Root.Send(h.partitions[p].pid, message)
-}
+func (h *Host) send(p visit.Partition, message any) { h.partitions[p].mailbox.PostUserMessage(message) }
 
 // task is a message that runs a function in a partition's turn.
 type task struct {

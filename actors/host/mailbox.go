@@ -9,6 +9,7 @@ import (
 )
 
 // These are Proto.Actor mailboxes that start no goroutine for a turn, which would cost more than most turns do.
+// The host posts to them itself, since going through a PID takes three cache misses.
 
 // inlineMailbox runs an activation's turn inside its partition's. With one sender there is nothing to queue.
 type inlineMailbox struct{ invoker actor.MessageInvoker }

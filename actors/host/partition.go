@@ -22,15 +22,13 @@ var (
 type Partition struct {
 	mailbox callerMailbox
 	host    *Host
-	pid     *actor.PID
 	coldest atomic.Int64 // when the least recently used actor was used; the one field that others read
 
-	ctx         actor.Context
-	childProps  *actor.Props
-	spawning    *activation
-	isOpen      bool
-	activations map[Key]*activation
-	byUse       activation // the head of a ring of the activations that are not loading
+	activationProps *actor.Props
+	spawning        *activation
+	isOpen          bool
+	activations     map[Key]*activation
+	byUse           activation // the head of a ring of the activations that are not loading
 }
 
 // activation is the Proto.Actor actor around one Actor, with what its partition keeps about it.
@@ -40,7 +38,6 @@ type activation struct {
 	pid          *actor.PID
 	key          Key
 	held         []*Message // while it loads
-	wants        *Load      // what its latest turn returned
 	newer, older *activation
 	usedAt       time.Duration
 	bytes        int
@@ -49,7 +46,7 @@ type activation struct {
 func (a *activation) Receive(ctx actor.Context) {
 	switch message := ctx.Message().(type) {
 	case *Message:
-		a.wants = a.actor.Handle(message)
+		message.wants = a.actor.Handle(message)
 	case *Load:
 		a.actor.Loaded(message)
 	case func(Actor):
@@ -61,16 +58,15 @@ func spawnPartition(h *Host, name string) *Partition {
 	p := &Partition{host: h, activations: map[Key]*activation{}}
 	p.byUse.newer, p.byUse.older = &p.byUse, &p.byUse
 	p.coldest.Store(math.MaxInt64)
-	p.childProps = actor.PropsFromProducer(func() actor.Actor { return p.spawning },
+	p.activationProps = actor.PropsFromProducer(func() actor.Actor { return p.spawning },
 		actor.WithMailbox(func() actor.Mailbox { return &p.spawning.mailbox }))
 	props := actor.PropsFromProducer(func() actor.Actor { return p }, actor.WithMailbox(func() actor.Mailbox { return &p.mailbox }))
-	p.pid, _ = h.config.System.Root.SpawnNamed(props, name) // it only fails for a name in use
+	_, _ = h.config.System.Root.SpawnNamed(props, name) // it only fails for a name in use
 	return p
 }
 
 // Receive implements actor.Actor.
 func (p *Partition) Receive(ctx actor.Context) {
-	p.ctx = ctx
 	switch message := ctx.Message().(type) {
 	case *Message:
 		p.receiveMessage(message)
@@ -123,7 +119,7 @@ func (p *Partition) deliver(m *Message) (load *Load, finished bool) {
 		m.Err = ErrPanicked
 		return nil, true
 	}
-	if load, a.wants = a.wants, nil; load != nil {
+	if load, m.wants = m.wants, nil; load != nil {
 		a.held, load.activation = []*Message{m}, a
 		p.unlink(a)
 		return load, false
@@ -135,7 +131,7 @@ func (p *Partition) deliver(m *Message) (load *Load, finished bool) {
 func (p *Partition) activate(key Key) *activation {
 	a := &activation{key: key, actor: p.host.config.New(key)}
 	p.spawning = a
-	a.pid = p.ctx.Spawn(p.childProps)
+	a.pid = p.host.config.System.Root.Spawn(p.activationProps)
 	p.activations[key], p.spawning = a, nil
 	p.host.active.Add(1)
 	return a
@@ -149,7 +145,7 @@ func (p *Partition) tell(a *activation, message any) (ok bool) {
 			p.stop(a, ErrClosed)
 		}
 	}()
-	p.ctx.Send(a.pid, message)
+	a.mailbox.PostUserMessage(message)
 	if bytes := a.actor.Bytes(); bytes != a.bytes {
 		p.host.bytes.Add(int64(bytes - a.bytes))
 		a.bytes = bytes
@@ -192,7 +188,7 @@ func (p *Partition) stop(a *activation, why error) {
 	a.held = nil
 	p.unlink(a)
 	delete(p.activations, a.key)
-	p.ctx.Stop(a.pid)
+	p.host.config.System.Root.Stop(a.pid)
 	p.host.active.Add(-1)
 	p.host.bytes.Add(-int64(a.bytes))
 }

@@ -39,17 +39,16 @@ func (l *Log) newApplier(timeline, node string, s *segment, through persistence.
 
 // run applies the segment in slices of whole partitions.
 func (a *applier) run(ctx context.Context) error {
-	keys := a.segment.sortedKeys()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(flushConnections)
-	for len(keys) > 0 {
+	rest := slices.DeleteFunc(visit.AllPartitions(), func(p visit.Partition) bool { return a.segment.parts[p].bytes == 0 })
+	for len(rest) > 0 {
 		n, size := 0, int64(0)
-		for n < len(keys) && (size < sliceBytes || keys[n].Partition() == keys[n-1].Partition()) {
-			size += int64(a.segment.recordsOf(keys[n]).bytes) + spaceOverhead
-			n++
+		for ; n < len(rest) && size < sliceBytes; n++ {
+			size += a.segment.parts[rest[n]].bytes
 		}
-		slice := keys[:n]
-		keys = keys[n:]
+		slice := rest[:n]
+		rest = rest[n:]
 		group.Go(func() error {
 			err := a.log.retryStalls(ctx, size, func(ctx context.Context) error { return a.applySlice(ctx, slice) })
 			a.onProgress(size)
@@ -59,18 +58,16 @@ func (a *applier) run(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (a *applier) applySlice(ctx context.Context, keys []visit.SpaceKey) error {
+func (a *applier) applySlice(ctx context.Context, partitions []visit.Partition) error {
 	l := a.log
 	slice := persistence.Slice{
-		Timeline: a.timeline, Through: a.through, Oldest: persistence.NoRecords, ClusterTime: l.ClusterTime(),
+		Timeline: a.timeline, Partitions: partitions, Through: a.through, Oldest: persistence.NoRecords, ClusterTime: l.ClusterTime(),
 		Node: a.node, MayBeLate: l.Dir != nil && a.node != "", Orphaned: a.segment.orphaned.Load(),
-		Fold: func(head *persistence.Head) ([]*persistence.Delta, error) { return a.fold(head, keys) },
+		Fold: func(head *persistence.Head) ([]*persistence.Delta, error) { return a.fold(head, partitions) },
 	}
-	for _, key := range keys {
-		slice.Partitions = append(slice.Partitions, key.Partition())
-		slice.Oldest = min(slice.Oldest, a.segment.recordsOf(key).oldest)
+	for _, p := range partitions {
+		slice.Oldest = min(slice.Oldest, a.segment.parts[p].oldest)
 	}
-	slice.Partitions = slices.Compact(slice.Partitions)
 
 	confirmed := l.Applied()
 	applied, err := l.Store.Apply(ctx, &slice)
@@ -89,9 +86,9 @@ func (a *applier) applySlice(ctx context.Context, keys []visit.SpaceKey) error {
 }
 
 // fold turns the records that the tables lack into deltas.
-func (a *applier) fold(head *persistence.Head, keys []visit.SpaceKey) (deltas []*persistence.Delta, err error) {
-	for _, key := range keys {
-		applied, source := head.Applied[key.Partition()], a.segment
+func (a *applier) fold(head *persistence.Head, partitions []visit.Partition) (deltas []*persistence.Delta, err error) {
+	for _, p := range partitions {
+		applied, source := head.Applied[p], a.segment
 		if applied.Reaches(a.through) {
 			continue
 		}
@@ -100,11 +97,7 @@ func (a *applier) fold(head *persistence.Head, keys []visit.SpaceKey) (deltas []
 				return nil, err
 			}
 		}
-		if records := source.listOf(key); len(records.places) > 0 {
-			d := &persistence.Delta{Key: key}
-			records.foldInto(d, head)
-			deltas = append(deltas, d)
-		}
+		deltas = append(deltas, source.parts[p].fold(head)...)
 	}
 	return deltas, nil
 }

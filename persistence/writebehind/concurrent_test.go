@@ -23,7 +23,7 @@ func (j lingering) Append(key uint8, record []byte) (journal.LSN, error) {
 	return j.Journal.Append(key, record)
 }
 
-// expectSameInJournal seals the open segment, and compares each space's records in memory with those in the journal.
+// expectSameInJournal seals the open segment, and compares each partition's records in memory with those in the journal.
 func (r *rig) expectSameInJournal() {
 	r.t.Helper()
 	inMemory := r.openSegment()
@@ -44,16 +44,16 @@ func (r *rig) expectSameInJournal() {
 	if a, b := inMemory.bytes.Load(), inJournal.bytes.Load(); a != b {
 		r.t.Fatalf("segment %d counts %d bytes in memory, and %d in the journal", inMemory.number, a, b)
 	}
-	joined := func(l recordList) (records []visit.Record) {
-		for _, at := range l.places {
-			records = append(records, visit.Record{})
-			decodeAt(l.chunks, at, &records[len(records)-1])
+	decoded := func(part *segmentPart) []visit.Record {
+		records := make([]visit.Record, len(part.index))
+		for i := range records {
+			part.index[i].decode(part.chunks, &records[i])
 		}
 		return records
 	}
-	for _, key := range inMemory.sortedKeys() {
-		if !slices.Equal(joined(inJournal.listOf(key)), joined(inMemory.listOf(key))) {
-			r.t.Fatalf("segment %d has other records for a space in memory than in the journal", inMemory.number)
+	for p := range inMemory.parts {
+		if !slices.Equal(decoded(&inJournal.parts[p]), decoded(&inMemory.parts[p])) {
+			r.t.Fatalf("segment %d has other records for a partition in memory than in the journal", inMemory.number)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (l *Log) rotate() {
 	next := &segment{number: open.number + 1}
 	for _, p := range visit.AllPartitions() {
 		stripe := l.lock(p)
-		next.parts[p].expectedSpaces = len(open.parts[p].spaces) / 2
+		next.parts[p].expected = len(open.parts[p].index) * 9 / 8
 		stripe.Unlock()
 	}
 	l.journal().Rotate(&l.stripes, func(last journal.LSN) {

@@ -44,7 +44,7 @@ func (s *site) lockPartition(p visit.Partition) (unlock func()) {
 
 func TestAReplayFinishesAFlushWhoseSlicesCommittedOutOfOrder(t *testing.T) {
 	eachJournal(t, func(s *site, folder string) {
-		const spaces = sliceBytes / spaceOverhead // enough for two slices
+		const spaces = sliceBytes / (recordOverhead + 24) // enough for two slices
 		r := s.takeOver(folder)
 		r.answerMany(spaces)
 		unlock := s.lockPartition(0)

@@ -88,10 +88,11 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, key := range s.sortedKeys() {
-			d := persistence.Delta{Key: key}
-			if s.listOf(key).foldInto(&d, &persistence.Head{}); visit.KeyOfSpace(d.Space) != key {
-				t.Fatalf("the records of %x fold as those of %q", key, d.Space)
+		for p := range s.parts {
+			for _, d := range s.parts[p].fold(&persistence.Head{}) {
+				if visit.KeyOfSpace(d.Space) != d.Key {
+					t.Fatalf("the records of %x fold as those of %q", d.Key, d.Space)
+				}
 			}
 		}
 	})

@@ -12,12 +12,29 @@ import (
 // is then in the snapshot, and the snapshot's Head says which of the copied records it holds too.
 type unflushed struct {
 	persistence.Delta
-	parts []unflushedPart
+	records []copiedRecord
 }
 
-type unflushedPart struct {
-	segment int64
-	records recordList
+type copiedRecord struct {
+	part *partView
+	item *indexItem
+}
+
+// partView is a segment's part as it stood at one moment.
+type partView struct {
+	segmentPart
+	segment *segment
+}
+
+// views returns a partition's unflushed parts that have records, oldest first.
+func (l *Log) views(p visit.Partition) (views []partView) {
+	defer l.lock(p).Unlock()
+	for _, s := range l.unflushedSegments() {
+		if len(s.parts[p].index) > 0 {
+			views = append(views, partView{s.parts[p], s})
+		}
+	}
+	return views
 }
 
 // copies is all that one read has taken from the Log.
@@ -25,31 +42,37 @@ type copies struct {
 	log      *Log
 	spaces   map[visit.SpaceKey]*unflushed // those that were copied whole
 	all      []*unflushed                  // those that have records
-	oldest   int64                         // the lowest Version among the records
+	oldest   int64                         // no record has a lower Version
 	last     journal.LSN
 	orphaned bool
 }
 
-// add needs the stripe of the space's partition.
-func (c *copies) add(u *unflushed, s *segment, places []place, oldest int64) {
-	if len(u.parts) == 0 {
+func (c *copies) add(u *unflushed, part *partView, item *indexItem) {
+	if u.isEmpty() {
 		c.all = append(c.all, u)
 	}
-	part := &s.parts[u.Key.Partition()]
-	u.parts = append(u.parts, unflushedPart{s.number, recordList{part.chunks, places}})
-	c.oldest, c.last, c.orphaned = min(c.oldest, oldest), max(c.last, part.last), c.orphaned || s.orphaned.Load()
+	u.records = append(u.records, copiedRecord{part, item})
+	c.oldest, c.last, c.orphaned = min(c.oldest, part.oldest), max(c.last, part.last), c.orphaned || part.segment.orphaned.Load()
+}
+
+// some copies those of a space's records that are wanted.
+func (c *copies) some(key visit.SpaceKey, wanted func(*indexItem) bool) *unflushed {
+	u, views := &unflushed{Delta: persistence.Delta{Key: key}}, c.log.views(key.Partition())
+	for i := range views {
+		views[i].eachOf(key, func(item *indexItem) {
+			if wanted(item) {
+				c.add(u, &views[i], item)
+			}
+		})
+	}
+	return u
 }
 
 // ofSpace copies all of a space's records.
 func (c *copies) ofSpace(key visit.SpaceKey) *unflushed {
-	if u := c.spaces[key]; u != nil {
-		return u
-	}
-	u := &unflushed{Delta: persistence.Delta{Key: key}}
-	defer c.log.lock(key.Partition()).Unlock()
-	for _, s := range c.log.unflushedSegments() {
-		if r := s.recordsOf(key); r != nil {
-			c.add(u, s, r.places, r.oldest)
+	u := c.spaces[key]
+	if u == nil {
+		if u = c.some(key, func(*indexItem) bool { return true }); !u.isEmpty() {
 			c.spaces[key] = u
 		}
 	}
@@ -58,75 +81,47 @@ func (c *copies) ofSpace(key visit.SpaceKey) *unflushed {
 
 // ofEntry copies one visitor's records in a space, and its seen marks.
 func (c *copies) ofEntry(key visit.SpaceKey, visitor visit.VisitorKey) *unflushed {
-	u := &unflushed{Delta: persistence.Delta{Key: key}}
-	c.log.eachVisit(key.Partition(), func(v visit.VisitorKey) bool { return v == visitor }, func(s *segment, ref recordRef) {
-		if ref.space.key == key {
-			c.addOne(u, s, ref)
-		}
-	})
-	defer c.log.lock(key.Partition()).Unlock()
-	for _, s := range c.log.unflushedSegments() {
-		if r := s.recordsOf(key); r != nil && len(r.seen) > 0 {
-			c.add(u, s, r.seen, r.oldest)
-		}
-	}
-	return u
+	return c.some(key, func(item *indexItem) bool { return item.visitor == visitor || item.isSeen })
 }
 
 // ofVisitor copies one visitor's records in some partitions.
 func (c *copies) ofVisitor(visitor visit.VisitorKey, partitions []visit.Partition) map[visit.SpaceKey]*unflushed {
 	spaces := map[visit.SpaceKey]*unflushed{}
 	for _, p := range partitions {
-		c.log.eachVisit(p, func(v visit.VisitorKey) bool { return v == visitor }, func(s *segment, ref recordRef) {
-			key := ref.space.key
-			if spaces[key] == nil {
-				spaces[key] = &unflushed{Delta: persistence.Delta{Key: key}}
+		c.log.eachRecord(p, func(part *partView, item *indexItem) {
+			if item.visitor != visitor {
+				return
 			}
-			c.addOne(spaces[key], s, ref)
+			if spaces[item.space] == nil {
+				spaces[item.space] = &unflushed{Delta: persistence.Delta{Key: item.space}}
+			}
+			c.add(spaces[item.space], part, item)
 		})
 	}
 	return spaces
 }
 
-func (c *copies) addOne(u *unflushed, s *segment, ref recordRef) {
-	c.add(u, s, []place{ref.place}, ref.space.oldest)
-}
-
-// eachVisit calls fn, with the partition's stripe held, for its visits by the wanted visitors, oldest first. It scans without the lock.
-func (l *Log) eachVisit(p visit.Partition, wanted func(visit.VisitorKey) bool, fn func(*segment, recordRef)) {
-	stripe := l.lock(p)
-	segments := l.unflushedSegments()
-	lists := make([]visitorList, len(segments))
-	for i, s := range segments {
-		lists[i] = s.parts[p].visitors
-	}
-	stripe.Unlock()
-	for i, list := range lists {
-		for j, visitor := range list.keys {
-			if wanted(visitor) {
-				stripe.Lock()
-				fn(segments[i], list.records[j])
-				stripe.Unlock()
-			}
+// eachRecord calls fn for a partition's unflushed records, oldest first.
+func (l *Log) eachRecord(p visit.Partition, fn func(*partView, *indexItem)) {
+	views := l.views(p)
+	for i := range views {
+		for j := range views[i].index {
+			fn(&views[i], &views[i].index[j])
 		}
 	}
 }
 
 // UnflushedVisits finds the spaces of a partition where the visitors have unflushed records.
 func (l *Log) UnflushedVisits(p visit.Partition, visitors map[visit.VisitorKey]bool) map[visit.VisitorKey]map[visit.SpaceKey]bool {
-	var (
-		found  map[visit.VisitorKey]map[visit.SpaceKey]bool
-		record visit.Record
-	)
-	l.eachVisit(p, func(v visit.VisitorKey) bool { return visitors[v] }, func(s *segment, ref recordRef) {
-		decodeAt(s.parts[p].chunks, ref.place, &record)
-		if found == nil {
-			found = map[visit.VisitorKey]map[visit.SpaceKey]bool{}
+	found := map[visit.VisitorKey]map[visit.SpaceKey]bool{}
+	l.eachRecord(p, func(_ *partView, item *indexItem) {
+		if !visitors[item.visitor] {
+			return
 		}
-		if found[record.VisitorKey] == nil {
-			found[record.VisitorKey] = map[visit.SpaceKey]bool{}
+		if found[item.visitor] == nil {
+			found[item.visitor] = map[visit.SpaceKey]bool{}
 		}
-		found[record.VisitorKey][ref.space.key] = true
+		found[item.visitor][item.space] = true
 	})
 	return found
 }
@@ -134,11 +129,14 @@ func (l *Log) UnflushedVisits(p visit.Partition, visitors map[visit.VisitorKey]b
 // fold works out what the copied records add to a snapshot.
 func (c *copies) fold(head *persistence.Head) ([]*persistence.Delta, error) {
 	deltas := make([]*persistence.Delta, len(c.all))
+	var record visit.Record
 	for i, u := range c.all {
 		u.Delta, deltas[i] = persistence.Delta{Key: u.Key}, &u.Delta
-		for _, part := range u.parts {
-			if !head.Covers(part.segment, u.Key.Partition()) {
-				part.records.foldInto(&u.Delta, head)
+		expectRecords(&u.Delta, len(u.records))
+		for _, r := range u.records {
+			if !head.Covers(r.part.segment.number, u.Key.Partition()) {
+				r.item.decode(r.part.chunks, &record)
+				foldRecord(&u.Delta, &record, head)
 			}
 		}
 	}
@@ -146,7 +144,7 @@ func (c *copies) fold(head *persistence.Head) ([]*persistence.Delta, error) {
 }
 
 // isEmpty reports whether the stored rows are the whole truth. It can be asked before the fold.
-func (u *unflushed) isEmpty() bool { return len(u.parts) == 0 }
+func (u *unflushed) isEmpty() bool { return len(u.records) == 0 }
 
 // onto returns a visitor's entry, given their stored row or the zero Entry. Its At is zero if they have none.
 func (u *unflushed) onto(visitor visit.VisitorKey, stored *visit.Entry) visit.Entry {
