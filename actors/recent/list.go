@@ -5,21 +5,12 @@
 package recent
 
 import (
+	"runtime"
 	"strings"
 	"unsafe"
 
 	"footprints/internal/visit"
 )
-
-// link is a node's index plus one. Zero is no node.
-type link uint8
-
-type node struct {
-	visit.Position
-	text       uint32 // where the node's text starts in List.text
-	prev, next link
-	chain      link // the next node in the same bucket of the map
-}
 
 const mapBuckets = 64
 
@@ -49,7 +40,7 @@ func (l *List) Newest() visit.Time {
 	if l.head == 0 {
 		return 0
 	}
-	return l.at(l.head).At
+	return l.at(l.head).time()
 }
 
 // Edge is a time after which the list holds every entry of the space. It is zero when the list is complete.
@@ -58,18 +49,18 @@ func (l *List) Edge() visit.Time { return l.edge.At }
 // TimeOf returns the time of a visitor's entry, or zero if the list does not hold it.
 func (l *List) TimeOf(key visit.VisitorKey) visit.Time {
 	if id := l.find(key); id != 0 {
-		return l.at(id).At
+		return l.at(id).time()
 	}
 	return 0
 }
 
 // CountSince counts the entries held that are dated at or after a time.
 func (l *List) CountSince(since visit.Time) int {
-	if l.tail == 0 || l.at(l.tail).At >= since {
+	if l.tail == 0 || l.at(l.tail).time() >= since {
 		return l.Len()
 	}
 	count := 0
-	for id := l.head; l.at(id).At >= since; id = l.at(id).next {
+	for id := l.head; l.at(id).time() >= since; id = l.at(id).next {
 		count++
 	}
 	return count
@@ -103,10 +94,10 @@ func (l *List) Put(e *visit.Entry) (overflow visit.Position) {
 	switch {
 	case id != 0:
 		n := l.at(id)
-		if e.At < n.At {
+		if e.At < n.time() {
 			return overflow
 		}
-		n.At = e.At
+		n.setTime(e.At)
 		if _, name, source := l.textOf(n); name != e.Name || source != e.Source {
 			l.setText(n, e)
 		}
@@ -125,7 +116,7 @@ func (l *List) Put(e *visit.Entry) (overflow visit.Position) {
 		id = l.add(e)
 	}
 	below := l.head
-	for below != 0 && l.at(below).Compare(e.Position) < 0 {
+	for below != 0 && l.at(below).position().Compare(e.Position) < 0 {
 		below = l.at(below).next
 	}
 	l.linkBefore(id, below)
@@ -134,7 +125,7 @@ func (l *List) Put(e *visit.Entry) (overflow visit.Position) {
 
 // makeRoom pushes the oldest entry over the edge, unless the newcomer is older still.
 func (l *List) makeRoom(newcomer visit.Position) bool {
-	l.edge, l.edgeGone = l.at(l.tail).Position, false
+	l.edge, l.edgeGone = l.at(l.tail).position(), false
 	if newcomer.Compare(l.edge) > 0 {
 		l.edge = newcomer
 		return false
@@ -164,24 +155,37 @@ func (l *List) Remove(member visit.MemberKey) (visitor string, held bool) {
 // Page calls add for each entry in the range, newest first, and reports whether more follow.
 // complete is false when the answer reaches past what the list holds. The entries' text outlives later changes.
 func (l *List) Page(r *visit.Range, add func(p visit.Position, visitor, name, source string)) (more, complete bool) {
-	added := 0
+	var room [visit.ListSize]link
+	ids, more, complete := l.inRange(r, room[:0])
+	// The text is mostly out of the cache. In a loop this short, the processor fetches many entries' at once.
+	var firstBytes [visit.ListSize]byte
+	for i, id := range ids {
+		firstBytes[i] = l.text.String()[l.at(id).textStart()]
+	}
+	runtime.KeepAlive(&firstBytes)
+	for _, id := range ids {
+		visitor, name, source := l.textOf(l.at(id))
+		add(l.at(id).position(), visitor, name, source)
+	}
+	return more, complete
+}
+
+// inRange appends the nodes of a Page to ids.
+func (l *List) inRange(r *visit.Range, ids []link) (_ []link, more, complete bool) {
 	for id := l.head; id != 0; id = l.at(id).next {
-		n := l.at(id)
-		switch {
-		case n.At < r.Since:
-			return false, true
-		case !n.Follows(r.After):
+		switch p := l.at(id).position(); {
+		case p.At < r.Since:
+			return ids, false, true
+		case !p.Follows(r.After):
 			continue
-		case added == r.Limit:
-			return true, true
+		case len(ids) == r.Limit:
+			return ids, true, true
 		}
-		visitor, name, source := l.textOf(n)
-		add(n.Position, visitor, name, source)
-		added++
+		ids = append(ids, id)
 	}
 	if l.edge.At == 0 || l.edge.At < r.Since {
-		return false, true
+		return ids, false, true
 	}
-	more = added == r.Limit && !l.edgeGone
-	return more, more
+	more = len(ids) == r.Limit && !l.edgeGone
+	return ids, more, more
 }

@@ -1,6 +1,31 @@
 package recent
 
-import "footprints/internal/visit"
+import (
+	"encoding/binary"
+
+	"footprints/internal/visit"
+)
+
+// link is a node's index plus one. Zero is no node.
+type link uint8
+
+// node keeps its numbers as bytes, so that it has no padding. That puts a full list in a size class that is a seventh smaller.
+type node struct {
+	at, key    [8]byte
+	text       [4]byte // where the node's text starts in List.text
+	prev, next link
+	chain      link // the next node in the same bucket of the map
+}
+
+func (n *node) time() visit.Time { return visit.Time(binary.LittleEndian.Uint64(n.at[:])) }
+func (n *node) visitor() visit.VisitorKey {
+	return visit.VisitorKey(binary.LittleEndian.Uint64(n.key[:]))
+}
+func (n *node) position() visit.Position { return visit.Position{At: n.time(), Key: n.visitor()} }
+func (n *node) textStart() uint32        { return binary.LittleEndian.Uint32(n.text[:]) }
+
+func (n *node) setTime(at visit.Time)   { binary.LittleEndian.PutUint64(n.at[:], uint64(at)) }
+func (n *node) setTextStart(offset int) { binary.LittleEndian.PutUint32(n.text[:], uint32(offset)) }
 
 func (l *List) at(id link) *node { return &l.nodes[id-1] }
 
@@ -8,7 +33,7 @@ func (l *List) bucket(key visit.VisitorKey) *link { return &l.buckets[uint64(key
 
 func (l *List) find(key visit.VisitorKey) link {
 	id := *l.bucket(key)
-	for id != 0 && l.at(id).Key != key {
+	for id != 0 && l.at(id).visitor() != key {
 		id = l.at(id).chain
 	}
 	return id
@@ -27,7 +52,9 @@ func (l *List) add(e *visit.Entry) link {
 		id = link(len(l.nodes))
 	}
 	n, bucket := l.at(id), l.bucket(e.Key)
-	*n = node{Position: e.Position, chain: *bucket, text: noText}
+	*n = node{chain: *bucket, text: noText}
+	n.setTime(e.At)
+	binary.LittleEndian.PutUint64(n.key[:], uint64(e.Key))
 	*bucket = id
 	l.setText(n, e)
 	l.length++
@@ -38,7 +65,7 @@ func (l *List) add(e *visit.Entry) link {
 func (l *List) drop(id link) {
 	l.unlink(id)
 	n := l.at(id)
-	from := l.bucket(n.Key)
+	from := l.bucket(n.visitor())
 	for *from != id {
 		from = &l.at(*from).chain
 	}

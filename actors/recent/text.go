@@ -9,10 +9,10 @@ import (
 
 // A node's text is its id, name and source. Each has its length in front of it: one byte,
 // or for a length of longText or more that byte and then three more.
-const (
-	longText = math.MaxUint8
-	noText   = math.MaxUint32 // the offset of an unused node
-)
+const longText = math.MaxUint8
+
+// noText is the offset of an unused node.
+var noText = [4]byte{0xff, 0xff, 0xff, 0xff}
 
 func textSize(e *visit.Entry) int { return sizeOf(e.Visitor) + sizeOf(e.Name) + sizeOf(e.Source) }
 
@@ -40,7 +40,7 @@ func cutText(packed string) (text, rest string) {
 }
 
 func (l *List) textOf(n *node) (visitor, name, source string) {
-	visitor, rest := cutText(l.text.String()[n.text:])
+	visitor, rest := cutText(l.text.String()[n.textStart():])
 	name, rest = cutText(rest)
 	source, _ = cutText(rest)
 	return visitor, name, source
@@ -51,7 +51,7 @@ func (l *List) setText(n *node, e *visit.Entry) {
 		n.text = noText
 		l.compact(size)
 	}
-	n.text = uint32(l.text.Len())
+	n.setTextStart(l.text.Len())
 	writeText(&l.text, e.Visitor)
 	writeText(&l.text, e.Name)
 	writeText(&l.text, e.Source)
@@ -65,7 +65,7 @@ func (l *List) compact(extra int) {
 	for i := range l.nodes {
 		if n := &l.nodes[i]; n.text != noText {
 			visitor, name, source := l.textOf(n)
-			texts[i] = l.text.String()[n.text:][:sizeOf(visitor)+sizeOf(name)+sizeOf(source)]
+			texts[i] = l.text.String()[n.textStart():][:sizeOf(visitor)+sizeOf(name)+sizeOf(source)]
 			size += len(texts[i])
 		}
 	}
@@ -73,7 +73,7 @@ func (l *List) compact(extra int) {
 	l.text.Grow(size + size/8)
 	for i, text := range texts[:len(l.nodes)] {
 		if text != "" {
-			l.nodes[i].text = uint32(l.text.Len())
+			l.nodes[i].setTextStart(l.text.Len())
 			l.text.WriteString(text)
 		}
 	}

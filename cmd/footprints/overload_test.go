@@ -20,7 +20,7 @@ func (l *lone) expectWithinMemory() {
 	l.T.Helper()
 	text := l.Must(http.StatusOK, "GET", "/metrics", "").Body
 	resident, err := strconv.ParseFloat(regexp.MustCompile(`(?m)^process_resident_memory_bytes (.*)`).FindStringSubmatch(text)[1], 64)
-	if err != nil || resident > smallMemory*5/4 {
+	if err != nil || resident > smallMemory {
 		l.T.Errorf("%.0f MiB are resident: %v", resident/(1<<20), err)
 	}
 }

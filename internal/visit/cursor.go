@@ -31,7 +31,8 @@ func (p Position) AppendCursor(dst []byte, list string) []byte {
 	var raw [cursorSize]byte
 	binary.BigEndian.PutUint64(raw[0:], uint64(p.At))
 	binary.BigEndian.PutUint64(raw[8:], uint64(p.Key))
-	binary.BigEndian.PutUint32(raw[16:], crc32.ChecksumIEEE(append([]byte(list), raw[:16]...)))
+	checked := append(append(dst[len(dst):], list...), raw[:16]...) // in the room after dst, if it has any
+	binary.BigEndian.PutUint32(raw[16:], crc32.ChecksumIEEE(checked))
 	return base64.RawURLEncoding.AppendEncode(dst, raw[:])
 }
 

@@ -12,6 +12,19 @@ type waiter struct {
 	woken chan struct{}
 }
 
+func (w *waiter) wait(ctx context.Context) error {
+	if ctx.Done() == nil { // as for every visit, and a select costs more than the receive does
+		<-w.woken
+		return nil
+	}
+	select {
+	case <-w.woken:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 var idleWaiters = sync.Pool{New: func() any { return &waiter{woken: make(chan struct{}, 1)} }}
 
 // waitList is the callers who wait for one frame.
@@ -64,12 +77,10 @@ func (g *groupCommit) WaitDurable(ctx context.Context, lsn LSN) error {
 	if known, err := g.outcome(lsn); known {
 		return err
 	}
-	select {
-	case <-w.woken:
-		idleWaiters.Put(w)
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := w.wait(ctx); err != nil {
+		return err
 	}
+	idleWaiters.Put(w)
 	if known, err := g.outcome(lsn); known {
 		return err
 	}
