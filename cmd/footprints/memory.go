@@ -11,6 +11,9 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
+// programBytes is set aside for the program's own code and tables, which are resident and which Go's limit leaves out.
+const programBytes = 32 << 20
+
 // budget divides --max-memory. What is left over is the garbage collector's room to work in.
 type budget struct {
 	spaces, journal, work int64
@@ -23,6 +26,7 @@ func limitMemory(limit int64) budget {
 	if limit == 0 {
 		limit = defaultMemory()
 	}
+	limit -= min(programBytes, limit/4)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(limit)
 	}
