@@ -9,6 +9,7 @@ import (
 
 	"footprints/actors/command"
 	"footprints/internal/testkit/pgtest"
+	"footprints/internal/testkit/proctest"
 	"footprints/internal/visit"
 )
 
@@ -81,6 +82,25 @@ func TestALostWriteIsNotSentAgainPastALaterOne(t *testing.T) {
 	command.Fail(replies, command.ErrNoAnswer)
 	if got, want := fmt.Sprint(safeToRepeat(commands, replies)), "[1 3 4]"; got != want {
 		t.Fatalf("got %s, want %s", got, want)
+	}
+}
+
+func TestALargeSpaceLoadsItsRosterWithNoCallerWaitingForIt(t *testing.T) {
+	t.Parallel()
+	const visitors = 21_000
+	r := newRig(t, nil)
+	r.fill("bob", visitors)
+	r.flush()
+	r.evictAll()
+	r.must(numbered("bob", 0), numbered("bob", visitors))
+	proctest.Eventually(t, "the roster", func() bool {
+		if unique := r.stats("bob").Unique; unique != visitors+1 {
+			t.Fatalf("there are %d visitors", unique)
+		}
+		return r.Status().SpaceBytes > 30*visitors
+	})
+	if r.must(numbered("bob", 1), numbered("bob", visitors+1)); r.stats("bob").Unique != visitors+2 {
+		t.Fatalf("got %v", r.stats("bob"))
 	}
 }
 

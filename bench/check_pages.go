@@ -40,7 +40,7 @@ func (c *checker) statsAgainstList(ctx context.Context, visitors int) error {
 			var costs [2]float64
 			visits, err := alongside(ctx, s, rate, visit, func() error {
 				// The first stats of a space may load what later ones then keep up to date.
-				if _, err := read(stats, time.Second); err != nil {
+				if _, err := read(stats, flushInterval); err != nil {
 					return err
 				}
 				for i, path := range []string{stats, list} {

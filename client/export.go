@@ -1,10 +1,7 @@
 package client
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -51,28 +48,38 @@ func (c *Client) ExportTo(ctx context.Context, id string, w io.Writer) error {
 
 // copyJSON copies a JSON object, and fails unless it is whole. HTTP alone does not tell: a proxy may end a broken answer cleanly.
 func copyJSON(w io.Writer, r io.Reader) error {
-	out := bufio.NewWriter(w) // it keeps a write error for Flush, which the decoder could drop beside its last token
-	tokens := json.NewDecoder(io.TeeReader(r, out))
-	tokens.UseNumber()
-	for depth := 0; ; {
-		token, err := tokens.Token()
-		if errors.Is(err, io.EOF) {
-			return io.ErrUnexpectedEOF
-		}
-		if err != nil {
-			return err
-		}
-		switch token {
-		case json.Delim('{'):
-			depth++
-		case json.Delim('}'):
-			depth--
-			if depth == 0 {
-				_, err := io.Copy(out, r)
-				return cmp.Or(err, out.Flush())
-			}
+	var object objectEnd
+	if _, err := io.Copy(w, io.TeeReader(r, &object)); err != nil || object.reached {
+		return err
+	}
+	return io.ErrUnexpectedEOF
+}
+
+// objectEnd watches JSON go by for the brace that closes its first object. A json.Decoder would cost four times what the server spends on the export.
+type objectEnd struct {
+	depth                      int
+	inString, escaped, reached bool
+}
+
+func (o *objectEnd) Write(text []byte) (int, error) {
+	for _, b := range text {
+		switch {
+		case o.depth == 0 && b > ' ' && (b != '{' || o.reached):
+			return 0, errors.New("the answer is not a JSON object")
+		case o.escaped:
+			o.escaped = false
+		case b == '"':
+			o.inString = !o.inString
+		case o.inString:
+			o.escaped = b == '\\'
+		case b == '{':
+			o.depth++
+		case b == '}':
+			o.depth--
+			o.reached = o.depth == 0
 		}
 	}
+	return len(text), nil
 }
 
 func exportRequest(id string) request {

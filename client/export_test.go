@@ -18,7 +18,9 @@ func TestExportCutOffCleanly(t *testing.T) {
 			t.Errorf("Export accepts %q", whole[:length])
 		}
 	}
-	c, _ := scripted(t, answer{200, "", whole + "\n"})
+	c, _ := scripted(t, answer{200, "", "<style>p{}</style>"})
+	equal(t, "a proxy's page is an error", c.ExportTo(t.Context(), "ann", io.Discard) != nil, true)
+	c, _ = scripted(t, answer{200, "", whole + "\n"})
 	var copied strings.Builder
 	check(t, c.ExportTo(t.Context(), "ann", &copied))
 	equal(t, "the copy", copied.String(), whole+"\n")

@@ -11,7 +11,6 @@ import (
 	"footprints/internal/visit"
 	"footprints/persistence"
 	"footprints/persistence/journal"
-	"footprints/persistence/writebehind"
 )
 
 // call is the state of one Serve.
@@ -58,12 +57,6 @@ type request struct {
 	revisits *revisits
 	// lsn is that of the space's latest record. No reply may be shown before it is durable.
 	lsn journal.LSN
-}
-
-type rosterRead struct {
-	writebehind.RosterQuery
-	actor      *spaceActor
-	generation uint32
 }
 
 var calls = sync.Pool{New: func() any { return &call{byActor: map[actorID]int32{}} }}

@@ -60,13 +60,14 @@ type Owner struct {
 	spaces, visitors *host.Host
 	partitions       [visit.Partitions]partitionState
 	toRefresh        refreshQueue
+	rosters          chan *rosterRead
 	activations      atomic.Int64
 	rareLog          rate.Sometimes
 }
 
 // New makes an Owner whose partitions are all closed.
 func New(config Config) *Owner {
-	o := &Owner{Config: config, rareLog: rate.Sometimes{Interval: 5 * time.Second}}
+	o := &Owner{Config: config, rosters: make(chan *rosterRead, maxQueuedRosters), rareLog: rate.Sometimes{Interval: 5 * time.Second}}
 	o.Feed = changes.NewFeed(config.Store, config.MaxBytes/2, o)
 	o.spaces = host.New(host.Config{
 		System: config.System, Kind: "spaces", New: o.newSpaceActor, Fetch: o.fetchSnapshots, LoadTimeout: config.RequestTimeout / 2,
@@ -104,6 +105,7 @@ func (o *Owner) Run(ctx context.Context) {
 	var loading sync.WaitGroup
 	defer loading.Wait()
 	loading.Go(func() { o.spaces.Run(loadCtx) })
+	loading.Go(func() { o.loadRosters(ctx) })
 	loading.Go(func() {
 		defer stopLoading()
 		o.refreshRegularly(ctx)

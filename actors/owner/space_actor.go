@@ -50,9 +50,7 @@ func (a *spaceActor) Handle(m *host.Message) *host.Load {
 	o := a.owner
 	partition, env := &o.partitions[a.key.Partition()], o.env()
 	if r.roster != nil {
-		if r.roster.actor == a {
-			a.space.FinishRoster(r.roster.generation, r.roster.Times)
-		}
+		a.finishRoster(r.roster)
 		r.roster, r.rosterTried = nil, r.roster.actor == a || r.roster.Times == nil
 	}
 	switch {
@@ -91,12 +89,14 @@ func (a *spaceActor) handleNext(r *request, env *space.Env) space.Need {
 	var d space.Decision
 	env.RosterTried = r.rosterTried
 	a.space.Decide(cmd, env, &d)
+	if d.WantsRoster {
+		a.queueRoster()
+	}
 	switch d.Need {
 	case space.NeedSnapshot, space.NeedList:
 		return d.Need
 	case space.NeedRoster:
-		r.roster = &rosterRead{actor: a, generation: a.space.BeginRoster()}
-		r.roster.Space = a.key
+		r.roster = a.beginRoster()
 	case space.NeedEntry:
 		o.lookUpVisitors(r)
 	case space.NeedStorage:

@@ -22,6 +22,8 @@ const (
 	// and arrivalCost more for each visitor who has to be looked up.
 	queryCost   = 2000
 	arrivalCost = 8
+	// maxAwaited is the longest roster that a count waits for. A longer one loads in the background.
+	maxAwaited = 20_000
 	// maxLookahead is how far ahead the entries that are about to expire are sorted.
 	maxLookahead = 10 * time.Minute
 )

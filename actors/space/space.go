@@ -82,6 +82,8 @@ type Decision struct {
 	// Record has to be journaled and applied before the result holds, unless its Kind is NoRecord.
 	Record visit.Record
 	Need   Need
+	// WantsRoster asks for BeginRoster and FinishRoster, for the sake of later commands.
+	WantsRoster bool
 }
 
 // Space is the memory of one space. The zero Space is one that has never been visited.

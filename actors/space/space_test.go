@@ -207,6 +207,26 @@ func TestALargeSpaceLoadsItsRosterOnlyOnceCountsHavePaidForIt(t *testing.T) {
 	}
 }
 
+func TestAHugeSpaceIsCountedInStorageWhileItsRosterLoads(t *testing.T) {
+	m := newMachine(t, nil)
+	m.restoreLarge(30_000)
+	m.expect(recorded, by(5000))
+	asked := 0
+	for range 100 {
+		d := m.decide(&command.GetStats{WithUnique: true})
+		if d.Need != NeedStorage {
+			t.Fatalf("it needs %d", d.Need)
+		}
+		if d.WantsRoster {
+			asked++
+			m.BeginRoster()
+		}
+	}
+	if asked != 1 {
+		t.Fatalf("it asked for its roster %d times", asked)
+	}
+}
+
 func TestARosterThatARemovalOvertookIsDropped(t *testing.T) {
 	m := newMachine(t, nil)
 	times := m.restoreLarge(200)

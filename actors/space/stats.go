@@ -81,8 +81,10 @@ func (s *Space) decideStats(c *command.GetStats, env *Env, d *Decision) {
 		stats.Unique, uniqueKnown = s.unique(env)
 	}
 	if !uniqueKnown && !env.RosterTried && s.roster.isWorthLoading(env) {
-		d.Need = NeedRoster
-		return
+		if d.WantsRoster = s.roster.loadedCount > maxAwaited; !d.WantsRoster {
+			d.Need = NeedRoster
+			return
+		}
 	}
 	d.Result = stats
 	if !todayKnown || !uniqueKnown {
