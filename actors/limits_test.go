@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"fmt"
 	"strconv"
 	"sync"
 	"testing"
@@ -98,4 +99,18 @@ func TestOnlyRecordedLiveVisitsUseQuota(t *testing.T) {
 	r.record(numbered("bob", 4))
 	r.expect(command.Outcome_SPACE_LIMITED, numbered("bob", 5))
 	r.expect(command.Outcome_DUPLICATE, keyed) // a retry learns its answer even while the space is full
+}
+
+func TestAPlaceThatABatchGivesBackGoesToItsLaterVisits(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(c *Config) { c.VisitorTotalLimit = 2 })
+	r.must(&command.Block{Space: "eve", Visitor: "ann"})
+	var outcomes []command.Outcome
+	for _, reply := range r.do(visitBy("ann", "eve"), visitBy("ann", "eve"), visitBy("ann", "bob"), visitBy("ann", "cal"), visitBy("ann", "dan")) {
+		r.check(reply.Err)
+		outcomes = append(outcomes, reply.Result.(*command.VisitResult).Outcome)
+	}
+	if got, want := fmt.Sprint(outcomes), "[BLOCKED BLOCKED RECORDED RECORDED VISITOR_TOTAL_LIMITED]"; got != want {
+		t.Fatalf("got %s, want %s", got, want)
+	}
 }

@@ -15,13 +15,19 @@ const (
 	maxUseStep = 5 * time.Second
 )
 
-// touch makes a the most recently used actor of its partition. Its time is rounded up, so that it is never evicted early.
+// touch notes a use. Within a step it only leaves a flag, which earns the actor a second chance when memory is short.
 func (p *Partition) touch(a *activation, now time.Duration) {
 	if now <= a.usedAt && a.newer != nil {
-		return
+		a.usedAgain = true
+	} else {
+		p.makeNewest(a, now)
 	}
+}
+
+// makeNewest rounds the time up by a step, so that no actor counts as idle early.
+func (p *Partition) makeNewest(a *activation, now time.Duration) {
 	head := &p.byUse
-	a.usedAt = now + min(p.host.config.IdleTimeout/useSteps, maxUseStep)
+	a.usedAt, a.usedAgain = now+min(p.host.config.IdleTimeout/useSteps, maxUseStep), false
 	p.unlink(a)
 	a.newer, a.older = head, head.older
 	a.older.newer, head.older = a, a
@@ -73,7 +79,12 @@ func (h *Host) Trim() {
 		}
 		h.do(visit.Partition(coldest), func(p *Partition) {
 			for range evictTogether {
-				if a := p.leastRecentlyUsed(); a != nil && h.bytes.Load() > limit {
+				switch a := p.leastRecentlyUsed(); {
+				case a == nil || h.bytes.Load() <= limit:
+				case a.usedAgain:
+					p.makeNewest(a, h.config.Now())
+					return // another partition may now have the coldest
+				default:
 					p.evict(a)
 				}
 			}
@@ -92,7 +103,7 @@ func (h *Host) EvictIdle() {
 		h.do(visit.Partition(number), func(p *Partition) {
 			for a := p.leastRecentlyUsed(); a != nil && a.usedAt <= idleSince; a = p.leastRecentlyUsed() {
 				if h.config.KeepIdle != nil && h.config.KeepIdle(a.key) {
-					p.touch(a, now)
+					p.makeNewest(a, now)
 				} else {
 					p.evict(a)
 				}

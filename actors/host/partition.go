@@ -40,7 +40,8 @@ type activation struct {
 	held         []*Message // while it loads
 	newer, older *activation
 	usedAt       time.Duration
-	bytes        int
+	bytes        int32
+	usedAgain    bool // since it was last made the newest
 }
 
 func (a *activation) Receive(ctx actor.Context) {
@@ -146,7 +147,7 @@ func (p *Partition) tell(a *activation, message any) (ok bool) {
 		}
 	}()
 	a.mailbox.PostUserMessage(message)
-	if bytes := a.actor.Bytes(); bytes != a.bytes {
+	if bytes := int32(min(a.actor.Bytes(), math.MaxInt32)); bytes != a.bytes {
 		p.host.bytes.Add(int64(bytes - a.bytes))
 		a.bytes = bytes
 	}
