@@ -142,38 +142,47 @@ func (c *checker) traveller(ctx context.Context) error {
 }
 
 // profiles runs the page workload with no profiles, and with 2 million, among them those of all its members.
+// The two servers take turns, since the machine's speed drifts by more than the goal allows.
 func (c *checker) profiles(ctx context.Context) error {
-	const maxMemory = 512 << 20
-	w := pageWorkload("", "", memberData, c.length(100_000), 1)
-	var costs []float64
-	var peak uint64
-	count := max(w.spaces, c.size(2_000_000))
-	for _, profiles := range []int{0, count} {
-		err := c.withData(ctx, stack.Spec{Flags: []string{"--max-memory", "512MiB"}}, w.dataset, func(s *stack.Stack) error {
-			if profiles > 0 {
-				if err := c.importRows(ctx, s, "profiles", profileHeader, profiles, profileRow); err != nil {
-					return err
-				}
-			}
-			traffic := w.traffic(c.seed, w.exponent)
-			if err := cmp.Or(warm(ctx, s.Servers[0].Addr, w, traffic), s.AwaitIdle(ctx)); err != nil {
+	const maxMemory, turns = 512 << 20, 5
+	w := pageWorkload("", "", memberData, c.length(40_000), 1)
+	count, spec := max(w.spaces, c.size(2_000_000)), stack.Spec{Flags: []string{"--max-memory", "512MiB"}}
+	return c.withData(ctx, spec, w.dataset, func(without *stack.Stack) error {
+		return c.withData(ctx, spec, w.dataset, func(with *stack.Stack) error {
+			if err := c.importRows(ctx, with, "profiles", profileHeader, count, profileRow); err != nil {
 				return err
 			}
-			t, err := measure(ctx, s, s.Dialer(0), load.Plan{Conns: connections, Requests: w.requests}, func(_ int, r *load.Request) { w.next(traffic, r) })
+			costs, err := c.inTurns(ctx, w, turns, with, without)
 			if err != nil {
 				return err
 			}
-			costs = append(costs, t.cost())
-			_, peak, err = s.Servers[0].Resident()
+			c.judgeRatio("A page with "+report.Count(count)+" profiles against none", costs[0], costs[1], 1.2)
+			_, peak, err := with.Servers[0].Resident()
+			c.judge("Peak resident size with them", report.MiB(peak)+" MiB", "within --max-memory 512MiB", peak <= maxMemory)
 			return err
 		})
-		if err != nil {
-			return err
+	})
+}
+
+// inTurns runs a workload on each stack in turn, several times over, and returns each one's mean cost.
+func (c *checker) inTurns(ctx context.Context, w workload, turns int, stacks ...*stack.Stack) ([]float64, error) {
+	costs, traffic := make([]float64, len(stacks)), make([]*load.Traffic, len(stacks))
+	for i, s := range stacks {
+		traffic[i] = w.traffic(c.seed, w.exponent)
+		if err := cmp.Or(warm(ctx, s.Servers[0].Addr, w, traffic[i]), s.AwaitIdle(ctx)); err != nil {
+			return nil, err
 		}
 	}
-	c.judgeRatio("A page with "+report.Count(count)+" profiles against none", costs[1], costs[0], 1.2)
-	c.judge("Peak resident size with them", report.MiB(peak)+" MiB", "within --max-memory 512MiB", peak <= maxMemory)
-	return nil
+	for range turns {
+		for i, s := range stacks {
+			t, err := measure(ctx, s, s.Dialer(0), load.Plan{Conns: connections, Requests: w.requests}, func(_ int, r *load.Request) { w.next(traffic[i], r) })
+			if err != nil {
+				return nil, err
+			}
+			costs[i] += t.cost() / float64(turns)
+		}
+	}
+	return costs, nil
 }
 
 const profileHeader = "visitor_id,name,data,state"

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +15,8 @@ import (
 const (
 	// profileOverhead is about what a cached profile costs besides its text.
 	profileOverhead = 176
+	// Telling the cache of a read costs more than the read, and a sample shows it just as well whom to keep.
+	noteOneReadIn = 16
 	// preloadPage is how many profiles one query of Preload reads.
 	preloadPage = 5000
 )
@@ -28,7 +31,7 @@ type Members struct {
 
 // profileCache is keyed by the short key that entries hold. Each value says whose it is, in case two ids share one.
 type profileCache struct {
-	cache *otter.Cache[visit.VisitorKey, *cachedProfile]
+	cache *otter.Cache[visit.VisitorKey, cachedProfile]
 	bytes atomic.Int64
 	// isWhole says that every profile is cached, so that a miss needs no query. isEmpty says that there is none at all.
 	isWhole, isEmpty atomic.Bool
@@ -56,10 +59,10 @@ func newMembers(store *persistence.Store, maxProfileBytes int64) *Members {
 
 func (m *Members) reset(states *stateSet, hasProfiles bool) {
 	c := &profileCache{}
-	c.cache = otter.Must(&otter.Options[visit.VisitorKey, *cachedProfile]{
+	c.cache = otter.Must(&otter.Options[visit.VisitorKey, cachedProfile]{
 		MaximumWeight: uint64(max(m.maxProfileBytes, 1<<20)),
-		Weigher:       func(_ visit.VisitorKey, p *cachedProfile) uint32 { return p.weight() },
-		OnAtomicDeletion: func(e otter.DeletionEvent[visit.VisitorKey, *cachedProfile]) {
+		Weigher:       func(_ visit.VisitorKey, p cachedProfile) uint32 { return p.weight() },
+		OnAtomicDeletion: func(e otter.DeletionEvent[visit.VisitorKey, cachedProfile]) {
 			c.bytes.Add(-int64(e.Value.weight()))
 			if e.WasEvicted() {
 				c.hasEvicted.Store(true)
@@ -87,14 +90,18 @@ func (m *Members) HasProfiles() bool { return !m.profiles.Load().isEmpty.Load() 
 func (m *Members) Profile(key visit.VisitorKey, id string) (profile visit.Profile, known bool) {
 	c := m.profiles.Load()
 	isWhole := c.isWhole.Load()
-	p, found := c.cache.GetIfPresent(key)
-	switch {
+	if rand.N(noteOneReadIn) == 0 { //nolint:gosec // only a sample
+		c.cache.GetIfPresent(key)
+	}
+	entry, found := c.cache.GetEntryQuietly(key)
+	switch p := &entry.Value; {
 	case !found:
 		return profile, isWhole && !c.hasEvicted.Load()
 	case p.text[:p.idEnd] == id:
 		return visit.Profile{Name: p.text[p.idEnd:p.nameEnd], Data: p.text[p.nameEnd:]}, true
+	default:
+		return profile, p.idEnd == 0 && p.key == visit.KeyOfMember(id)
 	}
-	return profile, p.idEnd == 0 && p.key == visit.KeyOfMember(id)
 }
 
 // Fetch reads the visitors' profiles in one query, and caches them. It leaves out those who have none.
@@ -208,7 +215,7 @@ func (c *profileCache) put(p *persistence.Member, version int64) {
 	if found && old.Value.key == p.Key && old.Value.version >= version {
 		return
 	}
-	cached := &cachedProfile{text: p.ID + p.Name + p.Data, idEnd: uint16(len(p.ID)), nameEnd: uint16(len(p.ID) + len(p.Name)), key: p.Key, version: version}
+	cached := cachedProfile{text: p.ID + p.Name + p.Data, idEnd: uint16(len(p.ID)), nameEnd: uint16(len(p.ID) + len(p.Name)), key: p.Key, version: version}
 	c.bytes.Add(int64(cached.weight()))
 	c.cache.Set(p.Key.Visitor(), cached)
 }
