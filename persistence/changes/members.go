@@ -90,7 +90,7 @@ func (m *Members) HasProfiles() bool { return !m.profiles.Load().isEmpty.Load() 
 func (m *Members) Profile(key visit.VisitorKey, id string) (profile visit.Profile, known bool) {
 	c := m.profiles.Load()
 	isWhole := c.isWhole.Load()
-	if rand.N(noteOneReadIn) == 0 { //nolint:gosec // only a sample
+	if rand.N(noteOneReadIn) == 0 {
 		c.cache.GetIfPresent(key)
 	}
 	entry, found := c.cache.GetEntryQuietly(key)
