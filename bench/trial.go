@@ -57,7 +57,7 @@ func (b *bench) trial(ctx context.Context, w workload, c contender, label string
 			return err
 		}
 		t, err = measure(ctx, s, dial, plan, source)
-		if err := errors.Join(err, stopProfile()); err != nil {
+		if err := errors.Join(err, stopProfile(), checkConfined(ctx, s)); err != nil {
 			return err
 		}
 		if err := checkStored(ctx, s.Database, traffic.Entries()); err != nil || w.rate == 0 {
@@ -169,6 +169,18 @@ func confine(ctx context.Context, traffic *load.Traffic, n int, owner *stack.Ser
 	}
 	traffic.Confine(owned)
 	return nil
+}
+
+// checkConfined proves that in a cluster the first node served every space, so that no request that counts as forwarded was local.
+func checkConfined(ctx context.Context, s *stack.Stack) error {
+	if len(s.Servers) < 2 {
+		return nil
+	}
+	status, err := s.Servers[1].Status(ctx)
+	if err == nil && status.Spaces.Active > 0 {
+		err = fmt.Errorf("partitions moved during the trial: the second node has %d active spaces", status.Spaces.Active)
+	}
+	return err
 }
 
 func (b *bench) startProfile(ctx context.Context, s *stack.Stack, kind stack.Kind, label string) (stop func() error, err error) {

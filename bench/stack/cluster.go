@@ -15,9 +15,10 @@ func (s *Stack) awaitSpread(ctx context.Context) error {
 			status, err := server.Status(ctx)
 			members, owned := status.Cluster.Members, 0
 			for _, member := range members {
-				if len(member.Partitions) >= partitions/len(s.Servers) {
-					owned += len(member.Partitions)
+				if len(member.Partitions) < partitions/len(s.Servers) {
+					return false, err
 				}
+				owned += len(member.Partitions)
 			}
 			return len(members) == len(s.Servers) && owned == partitions, err
 		})
