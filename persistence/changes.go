@@ -31,7 +31,7 @@ type Change struct {
 	Kind    ChangeKind
 	Scope
 	Until visit.Time // of the tombstone that it left, if any
-	// Member has the key of the visitor concerned. If ShowsMember, it also has their row as of the whole list, and the state that their visits go by.
+	// Member has the key of the visitor concerned. If CarriesMember, it also has their row as of the whole list, and the state that their visits go by.
 	Member Member
 
 	// These describe a step of a sweep.
@@ -40,8 +40,8 @@ type Change struct {
 	Spaces     []visit.SpaceKey // those that had a stored row
 }
 
-// ShowsMember reports whether the change may have altered what a node keeps of its member.
-func (c *Change) ShowsMember() bool { return c.Kind == MemberChanged || c.Sweep != 0 }
+// CarriesMember reports whether the change may have altered what a node keeps of its member.
+func (c *Change) CarriesMember() bool { return c.Kind == MemberChanged || c.Sweep != 0 }
 
 // returningStateSQL is the state that member_key had before a return to visible that is still under way, or NULL.
 // Their visits go by that state until all their entries are back. Otherwise a space would list a new visit in place of a hidden entry.
@@ -120,7 +120,7 @@ func (t *tx) readChanges(list *ChangeList, condition string, bound int64) {
 		}
 		list.Changes = append(list.Changes, c)
 		return nil
-	}, `SELECT member_key, coalesce(m.id, ''), coalesce(m.name, ''), coalesce(m.data, ''), 
+	}, `SELECT member_key, coalesce(m.id, ''), coalesce(m.name, ''), coalesce(m.data, ''),
 			coalesce(nullif(m.state, 0), `+returningStateSQL+`, 0),
 			c.version, kind, space_key, visitor_key, until, sweep, partitions, spaces
 		FROM footprints.changes c LEFT JOIN LATERAL (

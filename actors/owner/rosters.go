@@ -55,11 +55,7 @@ func (o *Owner) loadRosters(ctx context.Context) {
 }
 
 func (o *Owner) loadRoster(ctx context.Context, r *rosterRead) {
-	err := o.Gate.Run(ctx, time.Now().Add(rosterTimeout), persistence.ForQuery, func(ctx context.Context) error {
-		_, err := o.Log.Read(ctx, persistence.ForQuery, []writebehind.Query{&r.RosterQuery})
-		return err
-	})
-	if err != nil {
+	if _, err := o.read(ctx, time.Now().Add(rosterTimeout), persistence.ForQuery, []writebehind.Query{&r.RosterQuery}); err != nil {
 		r.Times = nil
 	}
 	o.spaces.Do([]visit.Partition{r.Space.Partition()}, func(_ visit.Partition, p *host.Partition) {

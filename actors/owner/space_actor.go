@@ -151,13 +151,11 @@ func (o *Owner) fetchSnapshots(ctx context.Context, deadline time.Time, loads []
 	for i, l := range loads {
 		queries[i] = &l.Body.(*snapshotLoad).query
 	}
-	return o.Gate.Run(ctx, deadline, persistence.ForVisit, func(ctx context.Context) error {
-		version, err := o.Log.Read(ctx, persistence.ForVisit, queries)
-		for _, l := range loads {
-			l.Body.(*snapshotLoad).version = version
-		}
-		return err
-	})
+	version, err := o.read(ctx, deadline, persistence.ForVisit, queries)
+	for _, l := range loads {
+		l.Body.(*snapshotLoad).version = version
+	}
+	return err
 }
 
 func (a *spaceActor) Loaded(load *host.Load) {

@@ -3,6 +3,7 @@ package owner
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -163,13 +164,19 @@ func (o *Owner) query(c *call, priority persistence.Priority, queries []writebeh
 	if len(queries) == 0 {
 		return nil
 	}
-	err := o.Gate.Run(c.ctx, c.deadline, priority, func(ctx context.Context) error {
-		_, err := o.Log.Read(ctx, priority, queries)
-		return err
-	})
+	_, err := o.read(c.ctx, c.deadline, priority, queries)
 	// Another owner may have taken writes that this node's unflushed records do not show.
 	if err == nil && !o.stillOwns(c) {
 		return command.ErrNotOwner
 	}
 	return err
+}
+
+// read is Log.Read behind the Gate.
+func (o *Owner) read(ctx context.Context, deadline time.Time, priority persistence.Priority, queries []writebehind.Query) (version int64, err error) {
+	err = o.Gate.Run(ctx, deadline, priority, func(ctx context.Context) (err error) {
+		version, err = o.Log.Read(ctx, priority, queries)
+		return err
+	})
+	return version, err
 }

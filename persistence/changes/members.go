@@ -192,7 +192,7 @@ func (m *Members) apply(changes []persistence.Change, version int64) {
 func (m *Members) applyReturns(changes []persistence.Change) {
 	states := m.states.Load()
 	for i := range changes {
-		if c := &changes[i]; c.ShowsMember() && c.Member.State == visit.Visible {
+		if c := &changes[i]; c.CarriesMember() && c.Member.State == visit.Visible {
 			states.set(c.Member.Key, visit.Visible)
 		}
 	}
