@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 // Listen opens a TCP port for an http.Server. Its connections spare each request two things that net/http does
 // for it, which together cost about a tenth of a visit or a read: a probing read, and moving four timers.
+// On Linux they also make cheaper system calls.
 func Listen(address string) (net.Listener, error) {
 	inner, err := net.Listen("tcp", address)
 	if err != nil {
@@ -26,13 +28,14 @@ func (l leanListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &leanConn{TCPConn: inner}
+	c := &leanConn{TCPConn: inner, io: socketIO(inner)}
 	c.reads.arm, c.writes.arm = inner.SetReadDeadline, inner.SetWriteDeadline
 	return c, nil
 }
 
 type leanConn struct {
 	*net.TCPConn
+	io            io.ReadWriter
 	reads, writes deadline
 	skipped       atomic.Bool // the latest Read
 }
@@ -47,7 +50,7 @@ func (c *leanConn) Read(b []byte) (int, error) {
 	c.skipped.Store(false)
 	for {
 		c.reads.begin()
-		if n, err := c.TCPConn.Read(b); !c.reads.endedEarly(err) {
+		if n, err := c.io.Read(b); !c.reads.endedEarly(err) {
 			return n, err
 		}
 	}
@@ -56,7 +59,7 @@ func (c *leanConn) Read(b []byte) (int, error) {
 func (c *leanConn) Write(b []byte) (written int, err error) {
 	for {
 		c.writes.begin()
-		n, err := c.TCPConn.Write(b[written:])
+		n, err := c.io.Write(b[written:])
 		if written += n; !c.writes.endedEarly(err) {
 			return written, err
 		}
