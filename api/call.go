@@ -37,10 +37,12 @@ var (
 type call struct {
 	identity
 	encoder
-	server *Server
-	w      http.ResponseWriter
-	r      *http.Request
-	now    visit.Time
+	server  *Server
+	w       *callWriter // points to writer
+	writer  callWriter
+	r       *http.Request
+	matched *route // nil until chi has dispatched
+	now     visit.Time
 
 	body   bytes.Buffer
 	reader bodyReader
@@ -49,26 +51,50 @@ type call struct {
 	commands []command.Command
 	rows     int // and buckets and visits, asked for by all the requests
 	charged  int64
+
+	// These hold the commands of a profile page, which are nearly all that a site sends.
+	visits arena[command.RecordVisit]
+	lists  arena[command.ListVisitors]
+	stats  arena[command.GetStats]
+}
+
+// arena hands out zero values that last until reset.
+type arena[T any] struct{ items []T }
+
+func (a *arena[T]) new() *T {
+	if len(a.items) == cap(a.items) {
+		a.items = make([]T, 0, 2*len(a.items)+1) // those handed out so far stay where they are
+	}
+	a.items = a.items[:len(a.items)+1]
+	return &a.items[len(a.items)-1]
+}
+
+func (a *arena[T]) reset() {
+	clear(a.items)
+	a.items = a.items[:0]
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
 func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
 	c := calls.Get().(*call)
-	c.server, c.w, c.r = s, w, r
+	c.server, c.w, c.r, c.writer = s, &c.writer, r, callWriter{statusWriter{w, http.StatusOK}, c}
 	return c
 }
 
 func (c *call) release() {
 	c.server.workBytes.Add(-c.charged)
-	if c.body.Cap() > maxPooledBytes || cap(c.out) > maxPooledBytes {
+	if c.body.Cap() > maxPooledBytes || cap(c.out) > maxPooledBytes || len(c.visits.items) > maxBatchItems {
 		return
 	}
 	clear(c.requests)
 	clear(c.commands)
+	c.visits.reset()
+	c.lists.reset()
+	c.stats.reset()
 	c.body.Reset()
 	c.requests, c.commands, c.out = c.requests[:0], c.commands[:0], c.out[:0]
-	c.identity, c.server, c.w, c.r, c.rows, c.charged = identity{}, nil, nil, nil, 0, 0
+	c.identity, c.server, c.writer, c.r, c.matched, c.rows, c.charged = identity{}, nil, callWriter{}, nil, nil, 0, 0
 	calls.Put(c)
 }
 

@@ -3,7 +3,7 @@ package api
 import (
 	"bytes"
 	"strconv"
-	"unicode/utf8"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,26 +14,16 @@ import (
 // Each prefix is literal JSON. Each item of a list ends in a comma, and closeList takes back the last.
 type encoder struct{ out []byte }
 
-// plainByte marks the bytes that stand for themselves in a JSON string.
-var plainByte = func() (plain [256]bool) {
-	for b := ' '; b < utf8.RuneSelf; b++ {
-		plain[b] = b != '"' && b != '\\'
-	}
-	return plain
-}()
-
 func (e *encoder) raw(json string) { e.out = append(e.out, json...) }
 
 func (e *encoder) text(prefix, text string) { e.out = appendString(append(e.out, prefix...), text) }
 
 func appendString(out []byte, text string) []byte {
-	for i := range len(text) {
-		if !plainByte[text[i]] {
-			out, _ = jsontext.AppendQuote(out, text) // which mends any invalid UTF-8
-			return out
-		}
+	if isPlain(text) {
+		return append(append(append(out, '"'), text...), '"')
 	}
-	return append(append(append(out, '"'), text...), '"')
+	out, _ = jsontext.AppendQuote(out, text) // which mends any invalid UTF-8
+	return out
 }
 
 // optionalText leaves the field out if it is empty.
@@ -63,7 +53,17 @@ func (e *encoder) numberOrNull(prefix string, number int64, known bool) {
 }
 
 // time writes Unix microseconds as the milliseconds that answers use.
-func (e *encoder) time(prefix string, micros int64) { e.number(prefix, visit.Time(micros).Millis()) }
+func (e *encoder) time(prefix string, micros int64) {
+	e.out = appendMillis(append(e.out, prefix...), visit.Time(micros))
+}
+
+func (e *encoder) seconds(prefix string, d time.Duration) {
+	if d%time.Second == 0 {
+		e.number(prefix, int64(d/time.Second))
+		return
+	}
+	e.out = strconv.AppendFloat(append(e.out, prefix...), d.Seconds(), 'f', -1, 64)
+}
 
 func (e *encoder) boolean(prefix string, value bool) {
 	e.out = strconv.AppendBool(append(e.out, prefix...), value)

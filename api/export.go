@@ -66,7 +66,7 @@ func (e *export) write() error {
 	if err != nil {
 		return err
 	}
-	stats, err := resultOf[command.Stats](e.run(statsCommand(e.id, allStats, utc, e.now)))
+	stats, err := resultOf[command.Stats](e.run(e.statsCommand(allStats, utc)))
 	if err != nil {
 		return err
 	}

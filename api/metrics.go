@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,24 +25,24 @@ type metrics struct {
 	refused  *prometheus.CounterVec
 
 	// These caches save Prometheus from formatting and hashing the labels of each request, under a lock that all share.
-	requestSeries sync.Map // from requestKey to requestSeries
-	batchedSeries sync.Map // from batchedKey to prometheus.Counter
-	refusedSeries sync.Map // from reason to prometheus.Counter
+	requestSeries []byStatus[requestSeries]      // by route
+	batchedSeries []byStatus[prometheus.Counter] // by route
+	refusedSeries sync.Map                       // from reason to prometheus.Counter
 }
 
-type requestKey struct {
-	routeLabel
-	status int
+// byStatus has a place for each HTTP status.
+type byStatus[T any] [600]atomic.Pointer[T]
+
+func (b *byStatus[T]) get(status int, create func() T) *T {
+	if b[status].Load() == nil {
+		b[status].Store(new(create()))
+	}
+	return b[status].Load()
 }
 
 type requestSeries struct {
 	count   prometheus.Counter
 	seconds prometheus.Observer
-}
-
-type batchedKey struct {
-	route  *route
-	status int
 }
 
 func newMetrics(node Service, sockets *sockets) *metrics {
@@ -59,6 +60,8 @@ func newMetrics(node Service, sockets *sockets) *metrics {
 		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "footprints_visits_refused_total", Help: "Visits not recorded, by reason.",
 		}, []string{"reason"}),
+		requestSeries: make([]byStatus[requestSeries], unknownRoute.index+1),
+		batchedSeries: make([]byStatus[prometheus.Counter], unknownRoute.index+1),
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.requests, m.batched, m.seconds, m.recorded, m.refused, nodeCollector(node),
@@ -79,24 +82,26 @@ func serveMetrics(c *call, _ *route) error {
 	return nil
 }
 
-func (m *metrics) observeRequest(label routeLabel, status int, took time.Duration) {
-	cached, ok := m.requestSeries.Load(requestKey{label, status})
-	if !ok {
-		cached = requestSeries{m.requests.WithLabelValues(label.method, label.pattern, strconv.Itoa(status)), m.seconds.WithLabelValues(label.method, label.pattern)}
-		m.requestSeries.Store(requestKey{label, status}, cached)
+// observeRequest takes a nil route for a request that was answered before routing.
+func (m *metrics) observeRequest(route *route, label routeLabel, status int, took time.Duration) {
+	find := func() requestSeries {
+		return requestSeries{m.requests.WithLabelValues(label.method, label.pattern, strconv.Itoa(status)), m.seconds.WithLabelValues(label.method, label.pattern)}
 	}
-	series := cached.(requestSeries)
+	var series requestSeries
+	if route != nil && route.method == label.method {
+		series = *m.requestSeries[route.index].get(status, find)
+	} else {
+		series = find()
+	}
 	series.count.Inc()
 	series.seconds.Observe(took.Seconds())
 }
 
 func (m *metrics) countBatched(route *route, status int) {
-	counter, ok := m.batchedSeries.Load(batchedKey{route, status})
-	if !ok {
-		counter = m.batched.WithLabelValues(route.method, route.pattern, strconv.Itoa(status))
-		m.batchedSeries.Store(batchedKey{route, status}, counter)
-	}
-	counter.(prometheus.Counter).Inc()
+	counter := *m.batchedSeries[route.index].get(status, func() prometheus.Counter {
+		return m.batched.WithLabelValues(route.method, route.pattern, strconv.Itoa(status))
+	})
+	counter.Inc()
 }
 
 func (m *metrics) countVisit(outcome *command.VisitResult, err error) {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/go-chi/cors"
@@ -25,8 +24,6 @@ type statusWriter struct {
 	http.ResponseWriter
 	status int
 }
-
-var statusWriters = sync.Pool{New: func() any { return new(statusWriter) }}
 
 func (w *statusWriter) WriteHeader(status int) {
 	w.status = status
@@ -49,7 +46,13 @@ func labelOf(r *http.Request) routeLabel {
 	return routeLabel{unknownRoute.method, unknownRoute.pattern}
 }
 
-// observe feeds the metrics and the access log.
+// callWriter takes a call through the middleware to its route's handler.
+type callWriter struct {
+	statusWriter
+	call *call
+}
+
+// observe begins and ends the request's call, and feeds the metrics and the access log.
 func (s *Server) observe(next http.Handler) http.Handler {
 	epoch := time.Now()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -58,18 +61,16 @@ func (s *Server) observe(next http.Handler) http.Handler {
 		if s.AccessLog {
 			requestID = assignRequestID(w, r)
 		}
-		writer := statusWriters.Get().(*statusWriter)
-		*writer = statusWriter{w, http.StatusOK}
+		c := s.newCall(w, r)
 		defer func() {
 			label, took := labelOf(r), time.Since(epoch)-start
-			s.metrics.observeRequest(label, writer.status, took)
+			s.metrics.observeRequest(c.matched, label, c.w.status, took)
 			if s.AccessLog {
-				s.logAccess(r, label, writer.status, took, requestID)
+				s.logAccess(r, label, c.w.status, took, requestID)
 			}
-			writer.ResponseWriter = nil
-			statusWriters.Put(writer)
+			c.release()
 		}()
-		next.ServeHTTP(writer, r)
+		next.ServeHTTP(c.w, r)
 	})
 }
 

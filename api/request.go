@@ -34,10 +34,11 @@ type request struct {
 	replies      []command.Reply
 
 	// parse leaves these for render.
-	include    wordSet
-	fields     wordSet
-	edges      []int64
-	itemErrors []error // for each item of POST /visits, nil if it became a command
+	include  wordSet
+	fields   wordSet
+	edges    []int64
+	items    int // of POST /visits
+	badItems []badItem
 
 	// quota is the state of the space's limiter, which a request that came alone reports in headers.
 	quota *command.VisitResult

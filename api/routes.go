@@ -28,6 +28,7 @@ type route struct {
 	serve  func(*call, *route) error
 
 	segments []string // of the pattern
+	index    int      // in routes
 }
 
 var routes []*route
@@ -67,6 +68,10 @@ func init() {
 		operating("/", keyOptional, serveConsole),
 		operating("/console/{file}", keyOptional, serveConsole),
 	}
+	for i, route := range routes {
+		route.index = i
+	}
+	unknownRoute.index = len(routes)
 }
 
 var unknownRoute = &route{pattern: "unknown", audience: keyOptional, operating: true, serve: serveUnknown}

@@ -109,8 +109,8 @@ func (s *Server) isLeaving() bool { return s.staying.Err() != nil }
 // handler authenticates the caller, serves the route, and turns an error into a problem.
 func (s *Server) handler(route *route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := s.newCall(w, r)
-		defer c.release()
+		c := w.(*callWriter).call
+		c.matched = route
 		var err error
 		if c.identity, err = s.authenticate(w, r, route.audience); err == nil {
 			err = c.serve(route)

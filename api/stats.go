@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"net/http"
-	"strconv"
 	"time"
 
 	"footprints/actors/command"
@@ -29,15 +28,16 @@ func parseStats(r *request) error {
 	zone, zoneErr := findZone(r.parameter("tz"))
 	fields, fieldsErr := r.wordsParameter("fields", statsFields)
 	r.fields = cmp.Or(fields, allStats)
-	r.add(statsCommand(r.id, r.fields, cmp.Or(zone, utc), r.now))
+	r.add(r.statsCommand(r.fields, cmp.Or(zone, utc)))
 	return cmp.Or(zoneErr, fieldsErr)
 }
 
 // statsCommand asks for the costlier figures only if they are among the fields.
-func statsCommand(space string, fields wordSet, zone *zone, now visit.Time) *command.GetStats {
-	stats := &command.GetStats{Space: space, WithUnique: fields.has(statsUnique)}
+func (r *request) statsCommand(fields wordSet, zone *zone) *command.GetStats {
+	stats := r.stats.new()
+	stats.Space, stats.WithUnique = r.id, fields.has(statsUnique)
 	if fields.has(statsToday) {
-		today := zone.dayOf(now)
+		today := zone.dayOf(r.now)
 		stats.Today, stats.Tomorrow = int64(today.start), int64(today.end)
 	}
 	return stats
@@ -74,8 +74,7 @@ func (e *encoder) appendStats(stats *command.Stats, fields wordSet) {
 		e.numberOrNull(`,"seen_at":`, visit.Time(stats.SeenAt).Millis(), stats.SeenAt != 0)
 	}
 	if fields.has(statsWindow) {
-		e.raw(`,"window":{"seconds":`)
-		e.out = strconv.AppendFloat(e.out, time.Duration(stats.Window).Seconds(), 'f', -1, 64)
+		e.seconds(`,"window":{"seconds":`, time.Duration(stats.Window))
 		e.number(`,"visits":`, stats.Used)
 		e.number(`,"limit":`, stats.Limit)
 		e.numberOrNull(`,"remaining":`, max(stats.Limit-stats.Used, 0), stats.Limit != 0)

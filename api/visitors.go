@@ -18,7 +18,8 @@ const (
 var listExtras = []string{"visit_count", "mutual", "stats"}
 
 func parseVisitors(r *request) (err error) {
-	list := &command.ListVisitors{Space: r.id}
+	list := r.lists.new()
+	list.Space = r.id
 	r.add(list)
 	if list.AfterAt, list.AfterKey, list.Limit, err = r.paging(r.id); err != nil {
 		return err
@@ -33,7 +34,7 @@ func parseVisitors(r *request) (err error) {
 	list.Since, list.WithCounts, list.WithMutual = int64(since), r.include.has(includeCount), r.include.has(includeMutual)
 	zone, err := findZone(r.parameter("tz"))
 	if err == nil && r.include.has(includeStats) {
-		r.add(statsCommand(r.id, allStats, zone, r.now))
+		r.add(r.statsCommand(allStats, zone))
 	}
 	return err
 }
@@ -109,5 +110,5 @@ func appendVisitDetails(out []byte, name, data, source string, at int64) []byte 
 	if source != "" {
 		out = appendString(append(out, `,"source":`...), source)
 	}
-	return strconv.AppendInt(append(out, `,"visited_at":`...), visit.Time(at).Millis(), 10)
+	return appendMillis(append(out, `,"visited_at":`...), visit.Time(at))
 }

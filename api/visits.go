@@ -24,7 +24,8 @@ var (
 )
 
 func parseVisit(r *request) (err error) {
-	v := &command.RecordVisit{Space: r.id, Visitor: r.caller.Member}
+	v := r.visits.new()
+	v.Space, v.Visitor = r.id, r.caller.Member
 	r.add(v)
 	if r.include, err = r.wordsParameter("include", visitExtras); err != nil {
 		return err
@@ -145,23 +146,36 @@ func parseVisits(r *request) error {
 }
 
 func (r *request) readVisitItem() {
-	v := new(command.RecordVisit)
+	v := r.visits.new()
 	err := r.reader.object("a visit", itemFields, func(field string) error { return r.readVisitField(field, v) })
 	if err == nil {
 		r.add(v)
+	} else {
+		r.badItems = append(r.badItems, badItem{r.items, err})
 	}
-	r.itemErrors = append(r.itemErrors, err)
+	r.items++
 	r.rows++
+}
+
+// badItem is an item of POST /visits that did not become a command.
+type badItem struct {
+	index int
+	err   error
 }
 
 func renderVisits(r *request) (int, error) {
 	r.raw(`{"results":[`)
-	next := 0
-	for _, err := range r.itemErrors {
-		var outcome *command.VisitResult
-		if err == nil {
-			outcome, err = result[command.VisitResult](r, next)
-			next++
+	skipped := 0
+	for i := range r.items {
+		var (
+			outcome *command.VisitResult
+			err     error
+		)
+		if skipped < len(r.badItems) && r.badItems[skipped].index == i {
+			err = r.badItems[skipped].err
+			skipped++
+		} else {
+			outcome, err = result[command.VisitResult](r, i-skipped)
 		}
 		r.server.metrics.countVisit(outcome, err)
 		if err == nil {

@@ -86,6 +86,9 @@ func (c *call) add(item int32, actor actorID) {
 const scanLimit = 8
 
 func (c *call) find(actor actorID) *request {
+	if last := len(c.requests) - 1; last >= 0 && c.requests[last].actor == actor {
+		return &c.requests[last] // as for most of a profile page
+	}
 	if len(c.commands) > scanLimit {
 		if i, ok := c.byActor[actor]; ok {
 			return &c.requests[i]

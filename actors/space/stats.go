@@ -15,14 +15,16 @@ const RecentCounts = 27 * time.Hour
 // totals counts a space's visits, which hold no identity.
 type totals struct {
 	visits, anonymous int64
-	// recent has the visits of every quarter-hour from firstQuarter on, oldest first.
-	recent       []quarterCount
+	// earlier and then latest have the visits of every quarter-hour from firstQuarter on, oldest first.
+	// Nearly every visit counts in the latest, which is kept here to spare it a cache miss.
+	earlier      []quarterCount
+	latest       quarterCount
 	firstQuarter uint32
 }
 
 type quarterCount struct{ quarter, visits uint32 }
 
-func (t *totals) bytes() int { return 8 * cap(t.recent) }
+func (t *totals) bytes() int { return 8 * cap(t.earlier) }
 
 func (t *totals) add(r *visit.Record, now visit.Time) {
 	t.visits++
@@ -30,24 +32,29 @@ func (t *totals) add(r *visit.Record, now visit.Time) {
 		t.anonymous++
 	}
 	quarter := uint32(r.At.Quarter())
-	if last := len(t.recent) - 1; last >= 0 && t.recent[last].quarter == quarter {
-		t.recent[last].visits++
-		return
+	if quarter != t.latest.quarter {
+		t.firstQuarter = max(t.firstQuarter, uint32(now.Add(-RecentCounts).Quarter()))
+		t.earlier = slices.DeleteFunc(t.earlier, func(c quarterCount) bool { return c.quarter < t.firstQuarter })
 	}
-	t.firstQuarter = max(t.firstQuarter, uint32(now.Add(-RecentCounts).Quarter()))
-	t.recent = slices.DeleteFunc(t.recent, func(c quarterCount) bool { return c.quarter < t.firstQuarter })
-	t.addRecent(quarter, 1)
+	t.addRecent(quarterCount{quarter, 1})
 }
 
-func (t *totals) addRecent(quarter, visits uint32) {
-	if quarter < t.firstQuarter {
+func (t *totals) addRecent(count quarterCount) {
+	if count.quarter == t.latest.quarter {
+		t.latest.visits += count.visits
 		return
 	}
-	i, found := slices.BinarySearchFunc(t.recent, quarter, func(c quarterCount, quarter uint32) int { return cmp.Compare(c.quarter, quarter) })
-	if !found {
-		t.recent = slices.Insert(t.recent, i, quarterCount{quarter: quarter})
+	if count.quarter > t.latest.quarter {
+		count, t.latest = t.latest, count
 	}
-	t.recent[i].visits += visits
+	if count.quarter < t.firstQuarter || count.visits == 0 {
+		return
+	}
+	i, found := slices.BinarySearchFunc(t.earlier, count.quarter, func(c quarterCount, quarter uint32) int { return cmp.Compare(c.quarter, quarter) })
+	if !found {
+		t.earlier = slices.Insert(t.earlier, i, quarterCount{quarter: count.quarter})
+	}
+	t.earlier[i].visits += count.visits
 }
 
 // between counts the visits with from <= t < to, unless the range starts too long ago or splits a quarter-hour.
@@ -56,11 +63,15 @@ func (t *totals) between(from, to visit.Time) (visits int64, known bool) {
 	if first < int64(t.firstQuarter) || visit.StartOfQuarter(first) != from || visit.StartOfQuarter(end) != to {
 		return 0, false
 	}
-	for _, c := range t.recent {
+	count := func(c quarterCount) {
 		if first <= int64(c.quarter) && int64(c.quarter) < end {
 			visits += int64(c.visits)
 		}
 	}
+	for _, c := range t.earlier {
+		count(c)
+	}
+	count(t.latest)
 	return visits, true
 }
 

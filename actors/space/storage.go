@@ -32,7 +32,7 @@ func (s *Space) Restore(snapshot *visit.Snapshot, env *Env) {
 
 	s.totals = totals{visits: snapshot.Total, anonymous: snapshot.Anonymous, firstQuarter: uint32(snapshot.MinutesSince.Quarter()) + 1}
 	for _, c := range snapshot.Minutes {
-		s.totals.addRecent(uint32(visit.Time(c.Slot*time.Minute.Microseconds()).Quarter()), uint32(c.Visits))
+		s.totals.addRecent(quarterCount{uint32(visit.Time(c.Slot * time.Minute.Microseconds()).Quarter()), uint32(c.Visits)})
 	}
 	s.ring = window.Ring{}
 	for _, c := range snapshot.QuotaUsed {

@@ -129,8 +129,7 @@ func (s *Space) admit(c *command.RecordVisit, env *Env, result *command.VisitRes
 	refuse(command.Outcome_VISITOR_TOTAL_LIMITED, time.Duration(c.TotalLimitWait))
 	admitted := result.RetryAfter == 0
 
-	used := s.ring.Used(env.Shape, now)
-	resetAfter := s.ring.Wait(env.Shape, used, now)
+	used, resetAfter := s.ring.Used(env.Shape, now), s.ring.ResetAfter(env.Shape, now)
 	if admitted {
 		if used == 0 {
 			resetAfter = env.Shape.Expiry(now) - now

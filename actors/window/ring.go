@@ -29,14 +29,18 @@ func (s Shape) Expiry(now time.Duration) time.Duration { return s.expiryOf(s.slo
 func (s Shape) Span() time.Duration { return s.expiryOf(0) }
 
 // Ring counts visits, one counter a slot. Only its own actor touches it. The zero Ring is empty.
+//
+// A visit reads and writes only the Ring itself. The earlier counters are elsewhere in memory, and are needed once a slot.
 type Ring struct {
-	counts []uint32
-	newest int64 // the latest slot seen
-	sum    int
+	earlier []uint32 // nil until a slot ends with visits that still count
+	newest  int64    // the latest slot seen
+	sum     int
+	current uint32 // the counter of the newest slot
+	age     int32  // how many slots before that the oldest counted visit came
 }
 
 // Bytes is the memory held outside the Ring itself.
-func (r *Ring) Bytes() int { return 4 * cap(r.counts) }
+func (r *Ring) Bytes() int { return 4 * cap(r.earlier) }
 
 // Used is how many visits count at now.
 func (r *Ring) Used(s Shape, now time.Duration) int {
@@ -50,11 +54,19 @@ func (r *Ring) Wait(s Shape, limit int, now time.Duration) time.Duration {
 	if limit == 0 || left < limit {
 		return 0
 	}
-	for slot := r.newest - s.buckets; ; slot++ {
-		if left -= int(*r.counter(slot)); left < limit {
+	for slot := r.oldest(); ; slot++ {
+		if left -= int(*r.counter(s, slot)); left < limit {
 			return s.expiryOf(slot) - now
 		}
 	}
+}
+
+// ResetAfter is how long until the oldest visit stops counting, or zero if none counts.
+func (r *Ring) ResetAfter(s Shape, now time.Duration) time.Duration {
+	if r.Used(s, now) == 0 {
+		return 0
+	}
+	return s.expiryOf(r.oldest()) - now
 }
 
 // Add counts one visit.
@@ -62,40 +74,60 @@ func (r *Ring) Add(s Shape, now time.Duration) { r.Restore(s, s.Expiry(now), 1, 
 
 // Restore counts visits that were accepted earlier and stop counting at expiry.
 func (r *Ring) Restore(s Shape, expiry time.Duration, visits int, now time.Duration) {
-	if expiry <= now {
+	if expiry <= now || visits == 0 {
 		return
 	}
 	r.advance(s, now)
-	if r.counts == nil {
-		r.counts = make([]uint32, s.buckets+1)
-	}
 	// Rounded up, in case the shape has changed since.
 	slot := s.slot(expiry+s.width-1) - s.buckets - 1
-	*r.counter(min(max(slot, r.newest-s.buckets), r.newest)) += uint32(visits)
-	r.sum += visits
+	age := min(max(r.newest-slot, 0), s.buckets)
+	*r.counter(s, r.newest-age) += uint32(visits)
+	r.sum, r.age = r.sum+visits, max(r.age, int32(age))
 }
 
 // Refund takes back a visit that stops counting at expiry, if there is one.
 func (r *Ring) Refund(s Shape, expiry, now time.Duration) {
 	slot := s.slot(expiry) - s.buckets - 1
-	if r.Used(s, now) > 0 && r.newest-s.buckets <= slot && slot <= r.newest && *r.counter(slot) > 0 {
-		*r.counter(slot)--
+	if r.Used(s, now) > 0 && r.oldest() <= slot && slot <= r.newest && *r.counter(s, slot) > 0 {
+		*r.counter(s, slot)--
 		r.sum--
+		r.skipEmptySlots(s)
 	}
 }
 
-func (r *Ring) counter(slot int64) *uint32 {
-	n := int64(len(r.counts))
-	return &r.counts[(slot+n)%n]
+func (r *Ring) oldest() int64 { return r.newest - int64(r.age) }
+
+func (r *Ring) counter(s Shape, slot int64) *uint32 {
+	if slot == r.newest {
+		return &r.current
+	}
+	if r.earlier == nil {
+		r.earlier = make([]uint32, s.buckets)
+	}
+	return &r.earlier[(slot+s.buckets)%s.buckets]
 }
 
 func (r *Ring) advance(s Shape, now time.Duration) {
 	slot := s.slot(now)
-	for r.newest < slot && r.sum > 0 {
-		r.newest++
-		oldest := r.counter(r.newest)
-		r.sum -= int(*oldest)
-		*oldest = 0
+	if slot <= r.newest {
+		return
 	}
-	r.newest = max(r.newest, slot)
+	if r.sum == 0 || slot-r.newest > s.buckets {
+		*r = Ring{newest: slot}
+		return
+	}
+	r.age = int32(min(slot-r.oldest(), s.buckets))
+	for ; r.newest < slot; r.newest++ {
+		// The slot that ends takes over the counter of the one that expires.
+		expired := r.counter(s, r.newest-s.buckets)
+		r.sum -= int(*expired)
+		*expired, r.current = r.current, 0
+	}
+	r.skipEmptySlots(s)
+}
+
+func (r *Ring) skipEmptySlots(s Shape) {
+	for r.age > 0 && *r.counter(s, r.oldest()) == 0 {
+		r.age--
+	}
 }

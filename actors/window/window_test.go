@@ -32,6 +32,15 @@ func (j *judge) see(now, wait time.Duration) {
 	}
 }
 
+func (j *judge) resetAfter(shape Shape, now time.Duration) time.Duration {
+	for _, at := range j.accepted {
+		if expiry := shape.Expiry(at); expiry > now {
+			return expiry - now
+		}
+	}
+	return 0
+}
+
 func pause(random *rand.Rand, window time.Duration, perWindow int) time.Duration {
 	switch n := random.IntN(40 * perWindow); {
 	case n == 0:
@@ -56,6 +65,9 @@ func TestRingKeepsItsPromiseAcrossReloads(t *testing.T) {
 				for _, at := range j.accepted {
 					ring.Restore(shape, shape.Expiry(at), 1, now)
 				}
+			}
+			if got, want := ring.ResetAfter(shape, now), j.resetAfter(shape, now); got != want {
+				t.Fatalf("seed %d: the oldest visit stops counting after %v, want %v", seed, got, want)
 			}
 			wait := ring.Wait(shape, j.limit, now)
 			j.see(now, wait)
