@@ -1,6 +1,7 @@
 package writebehind
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"footprints/internal/visit"
 	"footprints/persistence"
@@ -15,8 +17,8 @@ import (
 
 const (
 	// sliceBytes is about how much of a segment goes in one transaction. Removals wait for that long.
-	sliceBytes = 4 << 20
-	// flushConnections is how many slices are applied at once.
+	sliceBytes = 8 << 20
+	// flushConnections is how many slices are applied at once in a hurry. One at a time costs Postgres a seventh less.
 	flushConnections = 3
 )
 
@@ -28,19 +30,23 @@ type applier struct {
 	segment    *segment
 	through    persistence.Position
 	onProgress func(bytes int64)
+	inHurry    func() bool
 
 	mu    sync.Mutex
 	tails map[int64]*segment // what follows each offset that was asked for
 }
 
 func (l *Log) newApplier(timeline, node string, s *segment, through persistence.Position) *applier {
-	return &applier{log: l, timeline: timeline, node: node, segment: s, through: through, onProgress: func(int64) {}, tails: map[int64]*segment{}}
+	return &applier{
+		log: l, timeline: timeline, node: node, segment: s, through: through, tails: map[int64]*segment{},
+		onProgress: func(int64) {}, inHurry: func() bool { return true },
+	}
 }
 
 // run applies the segment in slices of whole partitions.
 func (a *applier) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(flushConnections)
+	connections := semaphore.NewWeighted(flushConnections)
 	rest := slices.DeleteFunc(visit.AllPartitions(), func(p visit.Partition) bool { return a.segment.parts[p].bytes == 0 })
 	for len(rest) > 0 {
 		n, size := 0, int64(0)
@@ -49,7 +55,15 @@ func (a *applier) run(ctx context.Context) error {
 		}
 		slice := rest[:n]
 		rest = rest[n:]
+		share := int64(flushConnections)
+		if a.inHurry() {
+			share = 1
+		}
+		if err := connections.Acquire(ctx, share); err != nil {
+			return cmp.Or(group.Wait(), err)
+		}
 		group.Go(func() error {
+			defer connections.Release(share)
 			err := a.log.retryStalls(ctx, size, func(ctx context.Context) error { return a.applySlice(ctx, slice) })
 			a.onProgress(size)
 			return err

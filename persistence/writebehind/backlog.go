@@ -47,7 +47,7 @@ func (l *Log) Crowded() <-chan struct{} { return l.crowded }
 // Pace holds a bulk writer back while flushes are working but behind, for at most maxDelay.
 // Bulk writers so slow to Postgres's rate, and leave the rest of the journal to everyone else.
 func (l *Log) Pace(ctx context.Context, maxDelay time.Duration) {
-	delay := backpressure(l.unflushedBytes()-l.progress.Load(), l.flushThreshold())
+	delay := l.delay()
 	if delay == 0 || l.failing.Load() {
 		return
 	}
@@ -55,6 +55,15 @@ func (l *Log) Pace(ctx context.Context, maxDelay time.Duration) {
 	case <-time.After(min(delay, maxDelay)):
 	case <-ctx.Done():
 	}
+}
+
+func (l *Log) delay() time.Duration {
+	return backpressure(l.unflushedBytes()-l.progress.Load(), l.flushThreshold())
+}
+
+// isFallingBehind reports whether bulk writers are being held back noticeably, or there is a failed flush to make up for.
+func (l *Log) isFallingBehind() bool {
+	return l.delay() > halfwayDelay/2 || l.failing.Load()
 }
 
 // backpressure grows smoothly from nothing at the threshold, and steeply near the ceiling. The
