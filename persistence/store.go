@@ -47,7 +47,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if err := configure(ctx, config.ConnConfig); err != nil {
 		return nil, err
 	}
-	config.PingTimeout = time.Second
+	config.PingTimeout, config.AfterConnect = time.Second, registerKeyArrays
 	// pgx waits up to 15 s for a goodbye on a connection that it has given up, which meanwhile keeps its place in the pool.
 	config.BeforeClose = func(conn *pgx.Conn) {
 		if conn.IsClosed() {

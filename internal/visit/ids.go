@@ -116,6 +116,9 @@ func checkText(field, text string, limit int) error {
 	if len(text) > limit {
 		return Invalidf("%s is %d bytes long; the limit is %d", field, len(text), limit)
 	}
+	if isPrintableASCII(text) {
+		return nil
+	}
 	if !utf8.ValidString(text) {
 		return Invalidf("%s is not valid UTF-8", field)
 	}
@@ -125,4 +128,13 @@ func checkText(field, text string, limit int) error {
 		}
 	}
 	return nil
+}
+
+func isPrintableASCII(text string) bool {
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' {
+			return false
+		}
+	}
+	return true
 }

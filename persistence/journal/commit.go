@@ -13,7 +13,7 @@ import (
 
 const (
 	// A commit costs as much CPU as several requests. So when at least batchThreshold callers were
-	// waiting at the last one, the next waits for most of that many, but no longer than maxBatchDelay.
+	// waiting at the last one, the next waits for as many, but no longer than maxBatchDelay.
 	// A lighter load pays no such delay.
 	batchThreshold = 12
 	maxBatchDelay  = 3 * time.Millisecond
@@ -163,7 +163,7 @@ func (g *groupCommit) commitFrames() {
 			continue
 		}
 		if callers >= batchThreshold {
-			g.gather(f, callers-callers/8, delay)
+			g.gather(f, callers, delay)
 		} else {
 			runtime.Gosched() // callers that are ready to run join this commit; with none it costs nothing
 		}
