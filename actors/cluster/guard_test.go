@@ -63,10 +63,10 @@ func TestThePortTakesOnlyEnvelopesForTheInboxFromHoldersOfTheSecret(t *testing.T
 	r := theRig(t)
 	peer, member, incarnation, inbox := r.newMockPeer(t, "127.0.0.1:0"), r.dial(t, r.secure), r.system.ID, inboxName
 	envelope := func(request []byte, timeout time.Duration) *wire.Envelope {
-		call := &wire.Call{Deadline: int64(r.ClusterTime() + timeout), Requests: [][]byte{request}}
+		call := &wire.Call{Deadline: int64(r.ClusterTime() + timeout), Requests: request, Count: 1}
 		return &wire.Envelope{From: addressOf("caller", peer.hostPort), Calls: []*wire.Call{call}}
 	}
-	aVisit := encodeCommands(visits(1, "Ann"))[0]
+	aVisit := command.Encode(visits(1, "Ann"))
 	good := func() *remote.MessageBatch { return batchOf(inbox, envelope(aVisit, long)) }
 	before := r.recorded.Load()
 
@@ -111,8 +111,8 @@ func TestThePortTakesOnlyEnvelopesForTheInboxFromHoldersOfTheSecret(t *testing.T
 		timeout time.Duration
 		want    error
 	}{
-		{"cut short", aVisit[:5], long, errGarbledCall},
-		{"from a later release", protowire.AppendBytes(protowire.AppendTag(nil, 999, protowire.BytesType), nil), long, errUnknownCommand},
+		{"cut short", aVisit[:5], long, command.ErrGarbled},
+		{"from a later release", protowire.AppendBytes(protowire.AppendTag(nil, 999, protowire.BytesType), nil), long, command.ErrUnknownCommand},
 		{"too late", aVisit, -time.Millisecond, errLate},
 		{"good", aVisit, long, nil},
 	} {

@@ -187,7 +187,8 @@ func (p *Peers) ask(ctx context.Context, deadline time.Time, inbox *actor.PID, c
 		return command.ErrNotOwner
 	}
 	answer, err := owner.ask(ctx, deadline, &wire.Call{
-		Id: p.serial.Add(1), Deadline: int64(p.local.ClusterTime() + time.Until(deadline)), Requests: encodeCommands(commands),
+		Id: p.serial.Add(1), Deadline: int64(p.local.ClusterTime() + time.Until(deadline)),
+		Requests: command.Encode(commands), Count: uint32(len(commands)),
 	})
 	if err != nil {
 		return err

@@ -69,7 +69,7 @@ func (p *Peers) receive(ctx actor.Context) {
 }
 
 func (p *Peers) start(call *wire.Call, from *link) {
-	j := job{call: call, from: from, size: int64(goroutineSize + sizeOf(call.Requests) + commandSize*len(call.Requests))}
+	j := job{call: call, from: from, size: int64(goroutineSize + sizeOf(call.Requests) + commandSize*min(int(call.Count), len(call.Requests)))}
 	p.workers.serving.Add(j.size)
 	from.inProgress.Add(1)
 	select {
@@ -111,7 +111,7 @@ func (p *Peers) serve(call *wire.Call) (answer *wire.Answer) {
 	if timeLeft <= 0 {
 		return failedAnswer(call.Id, errLate)
 	}
-	commands, err := decodeCommands(call.Requests)
+	commands, err := command.Decode(call.Requests, int(call.Count))
 	if err != nil {
 		p.rateLimitedLog.Do(func() { p.config.Logger.Error("refused a call from another node", "error", err) })
 		return failedAnswer(call.Id, err)

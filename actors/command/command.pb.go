@@ -359,15 +359,13 @@ func (*Request_Subscribe) isRequest_Command() {}
 
 func (*Request_PollEvents) isRequest_Command() {}
 
-// Response holds the reply to one Request. A command without a result leaves all of it empty.
+// Response holds the reply to one Request.
 type Response struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The command did nothing, and may be sent to another node.
-	NotOwner    bool   `protobuf:"varint,1,opt,name=not_owner,json=notOwner,proto3" json:"not_owner,omitempty"`
-	ErrorCode   string `protobuf:"bytes,2,opt,name=error_code,json=errorCode,proto3" json:"error_code,omitempty"`
-	ErrorDetail string `protobuf:"bytes,3,opt,name=error_detail,json=errorDetail,proto3" json:"error_detail,omitempty"`
 	// Types that are valid to be assigned to Result:
 	//
+	//	*Response_Done
+	//	*Response_Failure
 	//	*Response_VisitResult
 	//	*Response_Page
 	//	*Response_Stats
@@ -411,30 +409,27 @@ func (*Response) Descriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Response) GetNotOwner() bool {
-	if x != nil {
-		return x.NotOwner
-	}
-	return false
-}
-
-func (x *Response) GetErrorCode() string {
-	if x != nil {
-		return x.ErrorCode
-	}
-	return ""
-}
-
-func (x *Response) GetErrorDetail() string {
-	if x != nil {
-		return x.ErrorDetail
-	}
-	return ""
-}
-
 func (x *Response) GetResult() isResponse_Result {
 	if x != nil {
 		return x.Result
+	}
+	return nil
+}
+
+func (x *Response) GetDone() *Done {
+	if x != nil {
+		if x, ok := x.Result.(*Response_Done); ok {
+			return x.Done
+		}
+	}
+	return nil
+}
+
+func (x *Response) GetFailure() *Failure {
+	if x != nil {
+		if x, ok := x.Result.(*Response_Failure); ok {
+			return x.Failure
+		}
 	}
 	return nil
 }
@@ -515,6 +510,14 @@ type isResponse_Result interface {
 	isResponse_Result()
 }
 
+type Response_Done struct {
+	Done *Done `protobuf:"bytes,1,opt,name=done,proto3,oneof"`
+}
+
+type Response_Failure struct {
+	Failure *Failure `protobuf:"bytes,2,opt,name=failure,proto3,oneof"`
+}
+
 type Response_VisitResult struct {
 	VisitResult *VisitResult `protobuf:"bytes,4,opt,name=visit_result,json=visitResult,proto3,oneof"`
 }
@@ -547,6 +550,10 @@ type Response_EventBatch struct {
 	EventBatch *EventBatch `protobuf:"bytes,11,opt,name=event_batch,json=eventBatch,proto3,oneof"`
 }
 
+func (*Response_Done) isResponse_Result() {}
+
+func (*Response_Failure) isResponse_Result() {}
+
 func (*Response_VisitResult) isResponse_Result() {}
 
 func (*Response_Page) isResponse_Result() {}
@@ -562,6 +569,104 @@ func (*Response_Reservation) isResponse_Result() {}
 func (*Response_Subscribed) isResponse_Result() {}
 
 func (*Response_EventBatch) isResponse_Result() {}
+
+// Done is the reply to a command that has no result.
+type Done struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Done) Reset() {
+	*x = Done{}
+	mi := &file_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Done) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Done) ProtoMessage() {}
+
+func (x *Done) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Done.ProtoReflect.Descriptor instead.
+func (*Done) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{2}
+}
+
+type Failure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The command did nothing, and may be sent to another node.
+	NotOwner      bool   `protobuf:"varint,1,opt,name=not_owner,json=notOwner,proto3" json:"not_owner,omitempty"`
+	Code          string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_command_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Failure) GetNotOwner() bool {
+	if x != nil {
+		return x.NotOwner
+	}
+	return false
+}
+
+func (x *Failure) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Failure) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
 
 // RecordVisit returns a VisitResult.
 type RecordVisit struct {
@@ -588,7 +693,7 @@ type RecordVisit struct {
 
 func (x *RecordVisit) Reset() {
 	*x = RecordVisit{}
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +705,7 @@ func (x *RecordVisit) String() string {
 func (*RecordVisit) ProtoMessage() {}
 
 func (x *RecordVisit) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[2]
+	mi := &file_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +718,7 @@ func (x *RecordVisit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordVisit.ProtoReflect.Descriptor instead.
 func (*RecordVisit) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{2}
+	return file_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RecordVisit) GetSpace() string {
@@ -708,7 +813,7 @@ type VisitResult struct {
 
 func (x *VisitResult) Reset() {
 	*x = VisitResult{}
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +825,7 @@ func (x *VisitResult) String() string {
 func (*VisitResult) ProtoMessage() {}
 
 func (x *VisitResult) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +838,7 @@ func (x *VisitResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VisitResult.ProtoReflect.Descriptor instead.
 func (*VisitResult) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{3}
+	return file_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *VisitResult) GetOutcome() Outcome {
@@ -816,7 +921,7 @@ type ListVisitors struct {
 
 func (x *ListVisitors) Reset() {
 	*x = ListVisitors{}
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +933,7 @@ func (x *ListVisitors) String() string {
 func (*ListVisitors) ProtoMessage() {}
 
 func (x *ListVisitors) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +946,7 @@ func (x *ListVisitors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVisitors.ProtoReflect.Descriptor instead.
 func (*ListVisitors) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{4}
+	return file_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListVisitors) GetSpace() string {
@@ -904,7 +1009,7 @@ type GetVisitor struct {
 
 func (x *GetVisitor) Reset() {
 	*x = GetVisitor{}
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1021,7 @@ func (x *GetVisitor) String() string {
 func (*GetVisitor) ProtoMessage() {}
 
 func (x *GetVisitor) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[5]
+	mi := &file_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1034,7 @@ func (x *GetVisitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVisitor.ProtoReflect.Descriptor instead.
 func (*GetVisitor) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{5}
+	return file_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetVisitor) GetSpace() string {
@@ -957,7 +1062,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1074,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[6]
+	mi := &file_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1087,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{6}
+	return file_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Page) GetEntries() []*Entry {
@@ -1017,7 +1122,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_command_proto_msgTypes[7]
+	mi := &file_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1134,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[7]
+	mi := &file_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1147,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{7}
+	return file_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Entry) GetAt() int64 {
@@ -1123,7 +1228,7 @@ type GetStats struct {
 
 func (x *GetStats) Reset() {
 	*x = GetStats{}
-	mi := &file_command_proto_msgTypes[8]
+	mi := &file_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1240,7 @@ func (x *GetStats) String() string {
 func (*GetStats) ProtoMessage() {}
 
 func (x *GetStats) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[8]
+	mi := &file_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1253,7 @@ func (x *GetStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStats.ProtoReflect.Descriptor instead.
 func (*GetStats) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{8}
+	return file_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetStats) GetSpace() string {
@@ -1197,7 +1302,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1314,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[9]
+	mi := &file_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1327,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{9}
+	return file_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stats) GetTotal() int64 {
@@ -1302,7 +1407,7 @@ type GetCounts struct {
 
 func (x *GetCounts) Reset() {
 	*x = GetCounts{}
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1419,7 @@ func (x *GetCounts) String() string {
 func (*GetCounts) ProtoMessage() {}
 
 func (x *GetCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1432,7 @@ func (x *GetCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCounts.ProtoReflect.Descriptor instead.
 func (*GetCounts) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{10}
+	return file_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetCounts) GetSpace() string {
@@ -1363,7 +1468,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1480,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1493,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{11}
+	return file_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Counts) GetVisits() []int64 {
@@ -1423,7 +1528,7 @@ type MarkSeen struct {
 
 func (x *MarkSeen) Reset() {
 	*x = MarkSeen{}
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1540,7 @@ func (x *MarkSeen) String() string {
 func (*MarkSeen) ProtoMessage() {}
 
 func (x *MarkSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1553,7 @@ func (x *MarkSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkSeen.ProtoReflect.Descriptor instead.
 func (*MarkSeen) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{12}
+	return file_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MarkSeen) GetSpace() string {
@@ -1476,7 +1581,7 @@ type RemoveEntry struct {
 
 func (x *RemoveEntry) Reset() {
 	*x = RemoveEntry{}
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1593,7 @@ func (x *RemoveEntry) String() string {
 func (*RemoveEntry) ProtoMessage() {}
 
 func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1606,7 @@ func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveEntry.ProtoReflect.Descriptor instead.
 func (*RemoveEntry) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{13}
+	return file_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RemoveEntry) GetSpace() string {
@@ -1528,7 +1633,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1645,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1658,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{14}
+	return file_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Block) GetSpace() string {
@@ -1580,7 +1685,7 @@ type Unblock struct {
 
 func (x *Unblock) Reset() {
 	*x = Unblock{}
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1697,7 @@ func (x *Unblock) String() string {
 func (*Unblock) ProtoMessage() {}
 
 func (x *Unblock) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1710,7 @@ func (x *Unblock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unblock.ProtoReflect.Descriptor instead.
 func (*Unblock) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{15}
+	return file_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Unblock) GetSpace() string {
@@ -1631,7 +1736,7 @@ type EraseSpace struct {
 
 func (x *EraseSpace) Reset() {
 	*x = EraseSpace{}
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1643,7 +1748,7 @@ func (x *EraseSpace) String() string {
 func (*EraseSpace) ProtoMessage() {}
 
 func (x *EraseSpace) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1656,7 +1761,7 @@ func (x *EraseSpace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseSpace.ProtoReflect.Descriptor instead.
 func (*EraseSpace) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{16}
+	return file_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EraseSpace) GetSpace() string {
@@ -1675,7 +1780,7 @@ type EraseVisitor struct {
 
 func (x *EraseVisitor) Reset() {
 	*x = EraseVisitor{}
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1792,7 @@ func (x *EraseVisitor) String() string {
 func (*EraseVisitor) ProtoMessage() {}
 
 func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1805,7 @@ func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseVisitor.ProtoReflect.Descriptor instead.
 func (*EraseVisitor) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{17}
+	return file_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EraseVisitor) GetVisitor() string {
@@ -1725,7 +1830,7 @@ type UpdateMember struct {
 
 func (x *UpdateMember) Reset() {
 	*x = UpdateMember{}
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1842,7 @@ func (x *UpdateMember) String() string {
 func (*UpdateMember) ProtoMessage() {}
 
 func (x *UpdateMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1855,7 @@ func (x *UpdateMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateMember.ProtoReflect.Descriptor instead.
 func (*UpdateMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{18}
+	return file_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UpdateMember) GetVisitor() string {
@@ -1791,7 +1896,7 @@ type GetMember struct {
 
 func (x *GetMember) Reset() {
 	*x = GetMember{}
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +1908,7 @@ func (x *GetMember) String() string {
 func (*GetMember) ProtoMessage() {}
 
 func (x *GetMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1816,7 +1921,7 @@ func (x *GetMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMember.ProtoReflect.Descriptor instead.
 func (*GetMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{19}
+	return file_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetMember) GetVisitor() string {
@@ -1837,7 +1942,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1954,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1967,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{20}
+	return file_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Member) GetName() string {
@@ -1901,7 +2006,7 @@ type ListSpacesVisited struct {
 
 func (x *ListSpacesVisited) Reset() {
 	*x = ListSpacesVisited{}
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +2018,7 @@ func (x *ListSpacesVisited) String() string {
 func (*ListSpacesVisited) ProtoMessage() {}
 
 func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +2031,7 @@ func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpacesVisited.ProtoReflect.Descriptor instead.
 func (*ListSpacesVisited) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{21}
+	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSpacesVisited) GetVisitor() string {
@@ -1977,7 +2082,7 @@ type ListBlocks struct {
 
 func (x *ListBlocks) Reset() {
 	*x = ListBlocks{}
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2094,7 @@ func (x *ListBlocks) String() string {
 func (*ListBlocks) ProtoMessage() {}
 
 func (x *ListBlocks) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2107,7 @@ func (x *ListBlocks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocks.ProtoReflect.Descriptor instead.
 func (*ListBlocks) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{22}
+	return file_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListBlocks) GetSpace() string {
@@ -2048,7 +2153,7 @@ type ExportSpaces struct {
 
 func (x *ExportSpaces) Reset() {
 	*x = ExportSpaces{}
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2165,7 @@ func (x *ExportSpaces) String() string {
 func (*ExportSpaces) ProtoMessage() {}
 
 func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2178,7 @@ func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSpaces.ProtoReflect.Descriptor instead.
 func (*ExportSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{23}
+	return file_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExportSpaces) GetVisitor() string {
@@ -2118,7 +2223,7 @@ type ListSpaces struct {
 
 func (x *ListSpaces) Reset() {
 	*x = ListSpaces{}
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2235,7 @@ func (x *ListSpaces) String() string {
 func (*ListSpaces) ProtoMessage() {}
 
 func (x *ListSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2248,7 @@ func (x *ListSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpaces.ProtoReflect.Descriptor instead.
 func (*ListSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{24}
+	return file_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListSpaces) GetVisitedSince() int64 {
@@ -2187,7 +2292,7 @@ type Relations struct {
 
 func (x *Relations) Reset() {
 	*x = Relations{}
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2304,7 @@ func (x *Relations) String() string {
 func (*Relations) ProtoMessage() {}
 
 func (x *Relations) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2317,7 @@ func (x *Relations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relations.ProtoReflect.Descriptor instead.
 func (*Relations) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{25}
+	return file_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Relations) GetRows() []*Relation {
@@ -2252,7 +2357,7 @@ type Relation struct {
 
 func (x *Relation) Reset() {
 	*x = Relation{}
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2264,7 +2369,7 @@ func (x *Relation) String() string {
 func (*Relation) ProtoMessage() {}
 
 func (x *Relation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2277,7 +2382,7 @@ func (x *Relation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relation.ProtoReflect.Descriptor instead.
 func (*Relation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{26}
+	return file_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Relation) GetAt() int64 {
@@ -2332,7 +2437,7 @@ type Flush struct {
 
 func (x *Flush) Reset() {
 	*x = Flush{}
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2449,7 @@ func (x *Flush) String() string {
 func (*Flush) ProtoMessage() {}
 
 func (x *Flush) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2462,7 @@ func (x *Flush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flush.ProtoReflect.Descriptor instead.
 func (*Flush) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{27}
+	return file_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Flush) GetPartitions() []byte {
@@ -2378,7 +2483,7 @@ type CatchUp struct {
 
 func (x *CatchUp) Reset() {
 	*x = CatchUp{}
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2390,7 +2495,7 @@ func (x *CatchUp) String() string {
 func (*CatchUp) ProtoMessage() {}
 
 func (x *CatchUp) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,7 +2508,7 @@ func (x *CatchUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatchUp.ProtoReflect.Descriptor instead.
 func (*CatchUp) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{28}
+	return file_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CatchUp) GetPartitions() []byte {
@@ -2430,7 +2535,7 @@ type ReserveQuota struct {
 
 func (x *ReserveQuota) Reset() {
 	*x = ReserveQuota{}
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2442,7 +2547,7 @@ func (x *ReserveQuota) String() string {
 func (*ReserveQuota) ProtoMessage() {}
 
 func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2455,7 +2560,7 @@ func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveQuota.ProtoReflect.Descriptor instead.
 func (*ReserveQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{29}
+	return file_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReserveQuota) GetVisitor() string {
@@ -2476,7 +2581,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2488,7 +2593,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2501,7 +2606,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{30}
+	return file_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Reservation) GetExpiry() int64 {
@@ -2529,7 +2634,7 @@ type RefundQuota struct {
 
 func (x *RefundQuota) Reset() {
 	*x = RefundQuota{}
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2541,7 +2646,7 @@ func (x *RefundQuota) String() string {
 func (*RefundQuota) ProtoMessage() {}
 
 func (x *RefundQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2554,7 +2659,7 @@ func (x *RefundQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundQuota.ProtoReflect.Descriptor instead.
 func (*RefundQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{31}
+	return file_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *RefundQuota) GetVisitor() string {
@@ -2594,12 +2699,10 @@ const file_command_proto_rawDesc = "" +
 	"\tsubscribe\x18\r \x01(\v2\x1d.footprints.command.SubscribeH\x00R\tsubscribe\x12A\n" +
 	"\vpoll_events\x18\x0e \x01(\v2\x1e.footprints.command.PollEventsH\x00R\n" +
 	"pollEventsB\t\n" +
-	"\acommand\"\xdb\x04\n" +
-	"\bResponse\x12\x1b\n" +
-	"\tnot_owner\x18\x01 \x01(\bR\bnotOwner\x12\x1d\n" +
-	"\n" +
-	"error_code\x18\x02 \x01(\tR\terrorCode\x12!\n" +
-	"\ferror_detail\x18\x03 \x01(\tR\verrorDetail\x12D\n" +
+	"\acommand\"\xe5\x04\n" +
+	"\bResponse\x12.\n" +
+	"\x04done\x18\x01 \x01(\v2\x18.footprints.command.DoneH\x00R\x04done\x127\n" +
+	"\afailure\x18\x02 \x01(\v2\x1b.footprints.command.FailureH\x00R\afailure\x12D\n" +
 	"\fvisit_result\x18\x04 \x01(\v2\x1f.footprints.command.VisitResultH\x00R\vvisitResult\x12.\n" +
 	"\x04page\x18\x05 \x01(\v2\x18.footprints.command.PageH\x00R\x04page\x121\n" +
 	"\x05stats\x18\x06 \x01(\v2\x19.footprints.command.StatsH\x00R\x05stats\x124\n" +
@@ -2612,7 +2715,12 @@ const file_command_proto_rawDesc = "" +
 	"subscribed\x12A\n" +
 	"\vevent_batch\x18\v \x01(\v2\x1e.footprints.command.EventBatchH\x00R\n" +
 	"eventBatchB\b\n" +
-	"\x06result\"\xa7\x02\n" +
+	"\x06result\"\x06\n" +
+	"\x04Done\"R\n" +
+	"\aFailure\x12\x1b\n" +
+	"\tnot_owner\x18\x01 \x01(\bR\bnotOwner\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xa7\x02\n" +
 	"\vRecordVisit\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x18\n" +
 	"\avisitor\x18\x02 \x01(\tR\avisitor\x12\x12\n" +
@@ -2806,76 +2914,80 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_command_proto_goTypes = []any{
 	(Outcome)(0),              // 0: footprints.command.Outcome
 	(*Request)(nil),           // 1: footprints.command.Request
 	(*Response)(nil),          // 2: footprints.command.Response
-	(*RecordVisit)(nil),       // 3: footprints.command.RecordVisit
-	(*VisitResult)(nil),       // 4: footprints.command.VisitResult
-	(*ListVisitors)(nil),      // 5: footprints.command.ListVisitors
-	(*GetVisitor)(nil),        // 6: footprints.command.GetVisitor
-	(*Page)(nil),              // 7: footprints.command.Page
-	(*Entry)(nil),             // 8: footprints.command.Entry
-	(*GetStats)(nil),          // 9: footprints.command.GetStats
-	(*Stats)(nil),             // 10: footprints.command.Stats
-	(*GetCounts)(nil),         // 11: footprints.command.GetCounts
-	(*Counts)(nil),            // 12: footprints.command.Counts
-	(*MarkSeen)(nil),          // 13: footprints.command.MarkSeen
-	(*RemoveEntry)(nil),       // 14: footprints.command.RemoveEntry
-	(*Block)(nil),             // 15: footprints.command.Block
-	(*Unblock)(nil),           // 16: footprints.command.Unblock
-	(*EraseSpace)(nil),        // 17: footprints.command.EraseSpace
-	(*EraseVisitor)(nil),      // 18: footprints.command.EraseVisitor
-	(*UpdateMember)(nil),      // 19: footprints.command.UpdateMember
-	(*GetMember)(nil),         // 20: footprints.command.GetMember
-	(*Member)(nil),            // 21: footprints.command.Member
-	(*ListSpacesVisited)(nil), // 22: footprints.command.ListSpacesVisited
-	(*ListBlocks)(nil),        // 23: footprints.command.ListBlocks
-	(*ExportSpaces)(nil),      // 24: footprints.command.ExportSpaces
-	(*ListSpaces)(nil),        // 25: footprints.command.ListSpaces
-	(*Relations)(nil),         // 26: footprints.command.Relations
-	(*Relation)(nil),          // 27: footprints.command.Relation
-	(*Flush)(nil),             // 28: footprints.command.Flush
-	(*CatchUp)(nil),           // 29: footprints.command.CatchUp
-	(*ReserveQuota)(nil),      // 30: footprints.command.ReserveQuota
-	(*Reservation)(nil),       // 31: footprints.command.Reservation
-	(*RefundQuota)(nil),       // 32: footprints.command.RefundQuota
-	(*Subscribe)(nil),         // 33: footprints.command.Subscribe
-	(*PollEvents)(nil),        // 34: footprints.command.PollEvents
-	(*Subscribed)(nil),        // 35: footprints.command.Subscribed
-	(*EventBatch)(nil),        // 36: footprints.command.EventBatch
+	(*Done)(nil),              // 3: footprints.command.Done
+	(*Failure)(nil),           // 4: footprints.command.Failure
+	(*RecordVisit)(nil),       // 5: footprints.command.RecordVisit
+	(*VisitResult)(nil),       // 6: footprints.command.VisitResult
+	(*ListVisitors)(nil),      // 7: footprints.command.ListVisitors
+	(*GetVisitor)(nil),        // 8: footprints.command.GetVisitor
+	(*Page)(nil),              // 9: footprints.command.Page
+	(*Entry)(nil),             // 10: footprints.command.Entry
+	(*GetStats)(nil),          // 11: footprints.command.GetStats
+	(*Stats)(nil),             // 12: footprints.command.Stats
+	(*GetCounts)(nil),         // 13: footprints.command.GetCounts
+	(*Counts)(nil),            // 14: footprints.command.Counts
+	(*MarkSeen)(nil),          // 15: footprints.command.MarkSeen
+	(*RemoveEntry)(nil),       // 16: footprints.command.RemoveEntry
+	(*Block)(nil),             // 17: footprints.command.Block
+	(*Unblock)(nil),           // 18: footprints.command.Unblock
+	(*EraseSpace)(nil),        // 19: footprints.command.EraseSpace
+	(*EraseVisitor)(nil),      // 20: footprints.command.EraseVisitor
+	(*UpdateMember)(nil),      // 21: footprints.command.UpdateMember
+	(*GetMember)(nil),         // 22: footprints.command.GetMember
+	(*Member)(nil),            // 23: footprints.command.Member
+	(*ListSpacesVisited)(nil), // 24: footprints.command.ListSpacesVisited
+	(*ListBlocks)(nil),        // 25: footprints.command.ListBlocks
+	(*ExportSpaces)(nil),      // 26: footprints.command.ExportSpaces
+	(*ListSpaces)(nil),        // 27: footprints.command.ListSpaces
+	(*Relations)(nil),         // 28: footprints.command.Relations
+	(*Relation)(nil),          // 29: footprints.command.Relation
+	(*Flush)(nil),             // 30: footprints.command.Flush
+	(*CatchUp)(nil),           // 31: footprints.command.CatchUp
+	(*ReserveQuota)(nil),      // 32: footprints.command.ReserveQuota
+	(*Reservation)(nil),       // 33: footprints.command.Reservation
+	(*RefundQuota)(nil),       // 34: footprints.command.RefundQuota
+	(*Subscribe)(nil),         // 35: footprints.command.Subscribe
+	(*PollEvents)(nil),        // 36: footprints.command.PollEvents
+	(*Subscribed)(nil),        // 37: footprints.command.Subscribed
+	(*EventBatch)(nil),        // 38: footprints.command.EventBatch
 }
 var file_command_proto_depIdxs = []int32{
-	3,  // 0: footprints.command.Request.record_visit:type_name -> footprints.command.RecordVisit
-	5,  // 1: footprints.command.Request.list_visitors:type_name -> footprints.command.ListVisitors
-	9,  // 2: footprints.command.Request.get_stats:type_name -> footprints.command.GetStats
-	6,  // 3: footprints.command.Request.get_visitor:type_name -> footprints.command.GetVisitor
-	11, // 4: footprints.command.Request.get_counts:type_name -> footprints.command.GetCounts
-	13, // 5: footprints.command.Request.mark_seen:type_name -> footprints.command.MarkSeen
-	22, // 6: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
-	28, // 7: footprints.command.Request.flush:type_name -> footprints.command.Flush
-	29, // 8: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
-	30, // 9: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
-	32, // 10: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
-	33, // 11: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
-	34, // 12: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
-	4,  // 13: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
-	7,  // 14: footprints.command.Response.page:type_name -> footprints.command.Page
-	10, // 15: footprints.command.Response.stats:type_name -> footprints.command.Stats
-	12, // 16: footprints.command.Response.counts:type_name -> footprints.command.Counts
-	26, // 17: footprints.command.Response.relations:type_name -> footprints.command.Relations
-	31, // 18: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
-	35, // 19: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
-	36, // 20: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
-	0,  // 21: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
-	8,  // 22: footprints.command.Page.entries:type_name -> footprints.command.Entry
-	27, // 23: footprints.command.Relations.rows:type_name -> footprints.command.Relation
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	5,  // 0: footprints.command.Request.record_visit:type_name -> footprints.command.RecordVisit
+	7,  // 1: footprints.command.Request.list_visitors:type_name -> footprints.command.ListVisitors
+	11, // 2: footprints.command.Request.get_stats:type_name -> footprints.command.GetStats
+	8,  // 3: footprints.command.Request.get_visitor:type_name -> footprints.command.GetVisitor
+	13, // 4: footprints.command.Request.get_counts:type_name -> footprints.command.GetCounts
+	15, // 5: footprints.command.Request.mark_seen:type_name -> footprints.command.MarkSeen
+	24, // 6: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
+	30, // 7: footprints.command.Request.flush:type_name -> footprints.command.Flush
+	31, // 8: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
+	32, // 9: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
+	34, // 10: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
+	35, // 11: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
+	36, // 12: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
+	3,  // 13: footprints.command.Response.done:type_name -> footprints.command.Done
+	4,  // 14: footprints.command.Response.failure:type_name -> footprints.command.Failure
+	6,  // 15: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
+	9,  // 16: footprints.command.Response.page:type_name -> footprints.command.Page
+	12, // 17: footprints.command.Response.stats:type_name -> footprints.command.Stats
+	14, // 18: footprints.command.Response.counts:type_name -> footprints.command.Counts
+	28, // 19: footprints.command.Response.relations:type_name -> footprints.command.Relations
+	33, // 20: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
+	37, // 21: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
+	38, // 22: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
+	0,  // 23: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
+	10, // 24: footprints.command.Page.entries:type_name -> footprints.command.Entry
+	29, // 25: footprints.command.Relations.rows:type_name -> footprints.command.Relation
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -2900,6 +3012,8 @@ func file_command_proto_init() {
 		(*Request_PollEvents)(nil),
 	}
 	file_command_proto_msgTypes[1].OneofWrappers = []any{
+		(*Response_Done)(nil),
+		(*Response_Failure)(nil),
 		(*Response_VisitResult)(nil),
 		(*Response_Page)(nil),
 		(*Response_Stats)(nil),
@@ -2909,14 +3023,14 @@ func file_command_proto_init() {
 		(*Response_Subscribed)(nil),
 		(*Response_EventBatch)(nil),
 	}
-	file_command_proto_msgTypes[18].OneofWrappers = []any{}
+	file_command_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,6 +12,17 @@ var pages = sync.Pool{New: func() any { return new(Page) }}
 // NewPage returns an empty Page.
 func NewPage() *Page { return pages.Get().(*Page) }
 
+// newBlankPage is for decoding, which reuses the page's old entries and sets only the fields that are not zero.
+func newBlankPage() *Page {
+	p := NewPage()
+	for _, e := range p.Entries[:cap(p.Entries)] {
+		if e != nil {
+			*e = Entry{}
+		}
+	}
+	return p
+}
+
 // Add appends an entry of a space's list, and returns it.
 func (p *Page) Add(at visit.Position, visitor, name, source string) *Entry {
 	n := len(p.Entries)

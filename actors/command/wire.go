@@ -2,80 +2,161 @@ package command
 
 import (
 	"errors"
+	"reflect"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"footprints/internal/visit"
 )
 
-// oneof finds the field for a message by its type, so that a new command needs no case here.
-type oneof struct {
-	descriptor protoreflect.OneofDescriptor
-	fields     map[protoreflect.MessageDescriptor]protoreflect.FieldDescriptor
+// A Request or a Response is a single field on the wire, so a list of them needs no framing of its own.
+// Decoded strings share the memory of the encoded list, which must never be reused.
+
+var (
+	// ErrUnknownCommand is for a command that only a newer release knows.
+	ErrUnknownCommand = visit.Errorf(visit.Unavailable, "the node that serves this space runs an earlier release, which cannot do this")
+	// ErrGarbled is for a list that is not as long as it should be, or is not protobuf.
+	ErrGarbled = visit.Errorf(visit.Internal, "a node could not decode a call from another")
+)
+
+// generated is what vtprotobuf adds to each message.
+type generated interface {
+	proto.Message
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVTUnsafe([]byte) error
 }
 
-var requestOneof, responseOneof oneof
+// oneof finds a message's field from the descriptors, so that a new command needs no case here.
+// Setting and getting the field by reflection would be a sixteenth of a forwarded page.
+type oneof struct {
+	numbers map[reflect.Type]protowire.Number
+	types   map[protowire.Number]protoreflect.MessageType
+}
+
+var requests, responses oneof
 
 // The descriptors exist only once the generated code's own init has run.
 func init() {
-	requestOneof, responseOneof = oneofIn(&Request{}), oneofIn(&Response{})
+	requests, responses = oneofIn(&Request{}), oneofIn(&Response{})
 }
 
 func oneofIn(holder proto.Message) oneof {
-	o := oneof{
-		descriptor: holder.ProtoReflect().Descriptor().Oneofs().Get(0),
-		fields:     map[protoreflect.MessageDescriptor]protoreflect.FieldDescriptor{},
-	}
-	for i := range o.descriptor.Fields().Len() {
-		field := o.descriptor.Fields().Get(i)
-		o.fields[field.Message()] = field
+	o := oneof{numbers: map[reflect.Type]protowire.Number{}, types: map[protowire.Number]protoreflect.MessageType{}}
+	fields := holder.ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		message := holder.ProtoReflect().NewField(fields.Get(i)).Message()
+		number := fields.Get(i).Number()
+		o.numbers[reflect.TypeOf(message.Interface())], o.types[number] = number, message.Type()
 	}
 	return o
 }
 
-func (o *oneof) set(holder, value proto.Message) {
-	message := value.ProtoReflect()
-	holder.ProtoReflect().Set(o.fields[message.Descriptor()], protoreflect.ValueOfMessage(message))
+// encode makes one allocation. Each message must have a field for its type.
+func (o *oneof) encode(count int, messageAt func(i int) proto.Message) []byte {
+	const maxHeader = 2 + 5 // a tag and a length
+	var room [8]int
+	sizes, total := room[:0], 0
+	for i := range count {
+		sizes = append(sizes, messageAt(i).(generated).SizeVT())
+		total += maxHeader + sizes[i]
+	}
+	b := make([]byte, 0, total)
+	for i, size := range sizes {
+		message := messageAt(i)
+		b = protowire.AppendVarint(protowire.AppendTag(b, o.numbers[reflect.TypeOf(message)], protowire.BytesType), uint64(size))
+		b = b[:len(b)+size]
+		_, _ = message.(generated).MarshalToSizedBufferVT(b) // it fills the end of b, and has no way to fail
+	}
+	return b
 }
 
-func (o *oneof) get(holder proto.Message) proto.Message {
-	message := holder.ProtoReflect()
-	if field := message.WhichOneof(o.descriptor); field != nil {
-		return message.Get(field).Message().Interface()
+// decode calls take with each of count messages, or with nil for one that it does not know.
+func (o *oneof) decode(b []byte, count int, take func(i int, message proto.Message)) error {
+	for i := range count {
+		number, kind, n := protowire.ConsumeTag(b)
+		if n < 0 || kind != protowire.BytesType {
+			return ErrGarbled
+		}
+		body, m := protowire.ConsumeBytes(b[n:])
+		if m < 0 {
+			return ErrGarbled
+		}
+		b = b[n+m:]
+		message := o.newMessage(number)
+		if message != nil && message.UnmarshalVTUnsafe(body) != nil {
+			return ErrGarbled
+		}
+		take(i, message)
+	}
+	if len(b) > 0 {
+		return ErrGarbled
 	}
 	return nil
 }
 
-// Wrap puts a command in the Request, which must have a field for its type.
-func (r *Request) Wrap(c Command) { requestOneof.set(r, c) }
-
-// Unwrap returns the command, or nil for one that only a newer release knows.
-func (r *Request) Unwrap() Command {
-	c, _ := requestOneof.get(r).(Command)
-	return c
+func (o *oneof) newMessage(number protowire.Number) generated {
+	messageType := o.types[number]
+	if messageType == nil {
+		return nil
+	}
+	if _, isPage := messageType.Zero().Interface().(*Page); isPage {
+		return newBlankPage()
+	}
+	return messageType.New().Interface().(generated)
 }
 
-// Wrap puts a reply in the Response.
-func (r *Response) Wrap(reply Reply) {
-	switch {
-	case errors.Is(reply.Err, ErrNotOwner):
-		r.NotOwner = true
-	case reply.Err != nil:
-		known := visit.AsError(reply.Err)
-		r.ErrorCode, r.ErrorDetail = string(known.Code), known.Detail
-	case reply.Result != nil:
-		responseOneof.set(r, reply.Result)
-	}
+// Encode writes commands for another node.
+func Encode(commands []Command) []byte {
+	return requests.encode(len(commands), func(i int) proto.Message { return commands[i] })
 }
 
-// Unwrap returns the reply.
-func (r *Response) Unwrap() Reply {
-	switch {
-	case r.NotOwner:
-		return Reply{Err: ErrNotOwner}
-	case r.ErrorCode != "":
-		return Reply{Err: &visit.Error{Code: visit.Code(r.ErrorCode), Detail: r.ErrorDetail}}
+// Decode reverses Encode.
+func Decode(encoded []byte, count int) (commands []Command, err error) {
+	allKnown := true
+	commands = make([]Command, 0, min(count, len(encoded)))
+	err = requests.decode(encoded, count, func(_ int, message proto.Message) {
+		c, known := message.(Command)
+		commands, allKnown = append(commands, c), allKnown && known
+	})
+	if err == nil && !allKnown {
+		err = ErrUnknownCommand
 	}
-	return Reply{Result: responseOneof.get(r)}
+	return commands, err
+}
+
+// EncodeReplies writes replies for another node.
+func EncodeReplies(replies []Reply) []byte {
+	return responses.encode(len(replies), func(i int) proto.Message {
+		switch reply := replies[i]; {
+		case reply.Err == nil && reply.Result != nil:
+			return reply.Result
+		case reply.Err == nil:
+			return &Done{}
+		case errors.Is(reply.Err, ErrNotOwner):
+			return &Failure{NotOwner: true}
+		default:
+			known := visit.AsError(reply.Err)
+			return &Failure{Code: string(known.Code), Detail: known.Detail}
+		}
+	})
+}
+
+// DecodeReplies reverses EncodeReplies. It fills in all of replies, or else fails.
+func DecodeReplies(encoded []byte, replies []Reply) error {
+	return responses.decode(encoded, len(replies), func(i int, message proto.Message) {
+		switch message := message.(type) {
+		case *Done:
+			replies[i] = Reply{}
+		case *Failure:
+			replies[i] = Reply{Err: &visit.Error{Code: visit.Code(message.Code), Detail: message.Detail}}
+			if message.NotOwner {
+				replies[i].Err = ErrNotOwner
+			}
+		default:
+			replies[i] = Reply{Result: message}
+		}
+	})
 }

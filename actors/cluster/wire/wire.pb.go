@@ -100,8 +100,9 @@ type Call struct {
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// In nanoseconds, on the cluster's monotonic clock.
 	Deadline int64 `protobuf:"varint,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
-	// Each is a footprints.command.Request.
-	Requests      [][]byte `protobuf:"bytes,3,rep,name=requests,proto3" json:"requests,omitempty"`
+	// A footprints.command.Request for each command, one after another.
+	Requests      []byte `protobuf:"bytes,3,opt,name=requests,proto3" json:"requests,omitempty"`
+	Count         uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,19 +151,26 @@ func (x *Call) GetDeadline() int64 {
 	return 0
 }
 
-func (x *Call) GetRequests() [][]byte {
+func (x *Call) GetRequests() []byte {
 	if x != nil {
 		return x.Requests
 	}
 	return nil
 }
 
+func (x *Call) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the call.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// A footprints.command.Response for each request.
-	Responses [][]byte `protobuf:"bytes,2,rep,name=responses,proto3" json:"responses,omitempty"`
+	// A footprints.command.Response for each request, one after another.
+	Responses []byte `protobuf:"bytes,2,opt,name=responses,proto3" json:"responses,omitempty"`
 	// The call failed as a whole, and its one response says why.
 	Failed        bool `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -206,7 +214,7 @@ func (x *Answer) GetId() uint64 {
 	return 0
 }
 
-func (x *Answer) GetResponses() [][]byte {
+func (x *Answer) GetResponses() []byte {
 	if x != nil {
 		return x.Responses
 	}
@@ -230,14 +238,15 @@ const file_wire_proto_rawDesc = "" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12+\n" +
 	"\x05calls\x18\x02 \x03(\v2\x15.footprints.wire.CallR\x05calls\x121\n" +
 	"\aanswers\x18\x03 \x03(\v2\x17.footprints.wire.AnswerR\aanswers\x12\x14\n" +
-	"\x05nudge\x18\x04 \x01(\bR\x05nudge\"N\n" +
+	"\x05nudge\x18\x04 \x01(\bR\x05nudge\"d\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bdeadline\x18\x02 \x01(\x03R\bdeadline\x12\x1a\n" +
-	"\brequests\x18\x03 \x03(\fR\brequests\"N\n" +
+	"\brequests\x18\x03 \x01(\fR\brequests\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\"N\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
-	"\tresponses\x18\x02 \x03(\fR\tresponses\x12\x16\n" +
+	"\tresponses\x18\x02 \x01(\fR\tresponses\x12\x16\n" +
 	"\x06failed\x18\x03 \x01(\bR\x06failedB Z\x1efootprints/actors/cluster/wireb\x06proto3"
 
 var (
