@@ -133,7 +133,7 @@ func sharesOf(routes *leases.Routes, count int, partitionOf func(item int) visit
 		p := partitionOf(item)
 		i := slices.IndexFunc(shares, func(s share) bool { return routes.Owners[s.via] == routes.Owners[p] })
 		if i < 0 {
-			i, shares = len(shares), append(shares, share{via: p})
+			i, shares = len(shares), append(shares, share{via: p, items: make([]int, 0, min(count-item, 16))})
 		}
 		shares[i].items = append(shares[i].items, item)
 	}
@@ -159,7 +159,16 @@ func (r *router) scatter(routes *leases.Routes, b batch) {
 		r.local.Serve(b.ctx, b.deadline, b.commands, b.replies)
 		return
 	}
-	shares := sharesOf(routes, len(b.commands), func(i int) visit.Partition { return visit.KeyOfSpace(b.commands[i].Traits().Subject).Partition() })
+	var (
+		subject   string
+		partition visit.Partition
+	)
+	shares := sharesOf(routes, len(b.commands), func(i int) visit.Partition {
+		if next := b.commands[i].Traits().Subject; i == 0 || next != subject { // most of a profile page has one subject
+			subject, partition = next, visit.KeyOfSpace(next).Partition()
+		}
+		return partition
+	})
 	inParallel(shares, func(_ int, s share) {
 		b.only(s.items, func(part batch) { r.ask(routes, s.via, part) })
 	})

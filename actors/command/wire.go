@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"footprints/internal/visit"
 )
@@ -33,7 +32,7 @@ type generated interface {
 // Setting and getting the field by reflection would be a sixteenth of a forwarded page.
 type oneof struct {
 	numbers map[reflect.Type]protowire.Number
-	types   map[protowire.Number]protoreflect.MessageType
+	types   map[protowire.Number]reflect.Type
 }
 
 var requests, responses oneof
@@ -44,12 +43,12 @@ func init() {
 }
 
 func oneofIn(holder proto.Message) oneof {
-	o := oneof{numbers: map[reflect.Type]protowire.Number{}, types: map[protowire.Number]protoreflect.MessageType{}}
+	o := oneof{numbers: map[reflect.Type]protowire.Number{}, types: map[protowire.Number]reflect.Type{}}
 	fields := holder.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
-		message := holder.ProtoReflect().NewField(fields.Get(i)).Message()
-		number := fields.Get(i).Number()
-		o.numbers[reflect.TypeOf(message.Interface())], o.types[number] = number, message.Type()
+		field := fields.Get(i)
+		pointer := reflect.TypeOf(holder.ProtoReflect().NewField(field).Message().Interface())
+		o.numbers[pointer], o.types[field.Number()] = field.Number(), pointer.Elem()
 	}
 	return o
 }
@@ -98,14 +97,14 @@ func (o *oneof) decode(b []byte, count int, take func(i int, message proto.Messa
 }
 
 func (o *oneof) newMessage(number protowire.Number) generated {
-	messageType := o.types[number]
-	if messageType == nil {
+	switch messageType := o.types[number]; messageType {
+	case nil:
 		return nil
-	}
-	if _, isPage := messageType.Zero().Interface().(*Page); isPage {
+	case reflect.TypeFor[Page]():
 		return newBlankPage()
+	default:
+		return reflect.New(messageType).Interface().(generated)
 	}
-	return messageType.New().Interface().(generated)
 }
 
 // Encode writes commands for another node.
