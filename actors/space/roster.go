@@ -155,6 +155,9 @@ func (r *roster) isWorthLoading(env *Env) bool {
 
 func (r *roster) wouldFit(env *Env) bool { return r.loadedCount < int64(maxRosterLen(env)) }
 
+// isTooLongToAwait assumes that every arrival since the load was a newcomer.
+func (r *roster) isTooLongToAwait() bool { return r.loadedCount+int64(r.arrivals) > maxAwaited }
+
 // countSince drops the entries before the retention cutoff, and counts the rest.
 // Only those that will expire soon are kept sorted, so a full scan is rare.
 func (r *roster) countSince(cutoff visit.Time, env *Env) int {

@@ -275,3 +275,11 @@ func TestTheLimitersOfASpaceAtTheDefaultLimitStayBounded(t *testing.T) {
 		t.Fatalf("after the window it still takes %d bytes", m.Bytes())
 	}
 }
+
+func TestASpaceThatGrewHugeInMemoryDoesNotMakeItsFirstCountWaitForTheRoster(t *testing.T) {
+	m := newMachine(t, nil)
+	for i := range 30_000 {
+		m.expect(recorded, by(i))
+	}
+	m.expectNeed(NeedStorage, &command.GetStats{WithUnique: true})
+}

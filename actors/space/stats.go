@@ -92,7 +92,7 @@ func (s *Space) decideStats(c *command.GetStats, env *Env, d *Decision) {
 		stats.Unique, uniqueKnown = s.unique(env)
 	}
 	if !uniqueKnown && !env.RosterTried && s.roster.isWorthLoading(env) {
-		if d.WantsRoster = s.roster.loadedCount > maxAwaited; !d.WantsRoster {
+		if d.WantsRoster = s.roster.isTooLongToAwait(); !d.WantsRoster {
 			d.Need = NeedRoster
 			return
 		}

@@ -7,7 +7,7 @@ import (
 
 const (
 	// maxSegmentBytes is the size at which a flush comes early, unless the journal as a whole is small.
-	maxSegmentBytes = 128 << 20
+	maxSegmentBytes = 192 << 20
 	// halfwayDelay is what a bulk writer waits when the backlog is halfway from that size to its ceiling.
 	halfwayDelay = 50 * time.Millisecond
 )
