@@ -44,8 +44,8 @@ type call struct {
 	matched *route // nil until chi has dispatched
 	now     visit.Time
 
-	body   bytes.Buffer
-	reader bodyReader
+	*input         // nil once the commands have been sent
+	output *[]byte // where encoder.out came from, if from the pool
 
 	requests []request
 	commands []command.Command
@@ -74,17 +74,43 @@ func (a *arena[T]) reset() {
 	a.items = a.items[:0]
 }
 
-var calls = sync.Pool{New: func() any { return new(call) }}
+// input is what parsing needs.
+type input struct {
+	body   bytes.Buffer
+	reader bodyReader
+}
+
+// Dozens of calls wait for each commit. They hold neither an input nor an output
+// meanwhile, so all take turns with a few buffers that stay in the processor's cache.
+var (
+	calls   = sync.Pool{New: func() any { return new(call) }}
+	inputs  = sync.Pool{New: func() any { return new(input) }}
+	outputs = sync.Pool{New: func() any { return new([]byte) }}
+)
 
 func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
 	c := calls.Get().(*call)
+	c.input = inputs.Get().(*input)
 	c.server, c.w, c.r, c.writer = s, &c.writer, r, callWriter{statusWriter{w, http.StatusOK}, c}
 	return c
 }
 
+func (c *call) releaseInput() {
+	if c.input != nil && c.body.Cap() <= maxPooledBytes {
+		c.body.Reset()
+		inputs.Put(c.input)
+	}
+	c.input = nil
+}
+
 func (c *call) release() {
 	c.server.workBytes.Add(-c.charged)
-	if c.body.Cap() > maxPooledBytes || cap(c.out) > maxPooledBytes || len(c.visits.items) > maxBatchItems {
+	c.releaseInput()
+	if c.output != nil && cap(c.out) <= maxPooledBytes {
+		*c.output = c.out[:0]
+		outputs.Put(c.output)
+	}
+	if len(c.visits.items) > maxBatchItems {
 		return
 	}
 	clear(c.requests)
@@ -92,8 +118,7 @@ func (c *call) release() {
 	c.visits.reset()
 	c.lists.reset()
 	c.stats.reset()
-	c.body.Reset()
-	c.requests, c.commands, c.out = c.requests[:0], c.commands[:0], c.out[:0]
+	c.requests, c.commands, c.out, c.output = c.requests[:0], c.commands[:0], nil, nil
 	c.identity, c.server, c.writer, c.r, c.matched, c.rows, c.charged = identity{}, nil, callWriter{}, nil, nil, 0, 0
 	calls.Put(c)
 }
@@ -164,7 +189,10 @@ func (c *call) do() (replies []command.Reply, err error) {
 	if err := c.charge(commandBytes*len(c.commands) + rowBytes*c.rows); err != nil || len(c.commands) == 0 {
 		return nil, err
 	}
+	c.releaseInput()
 	replies = c.server.Service.Do(c.r.Context(), c.caller, c.commands)
+	c.output = outputs.Get().(*[]byte)
+	c.out = *c.output
 	rest := replies
 	for i := range c.requests {
 		r := &c.requests[i]

@@ -103,6 +103,17 @@ func (c *call) find(actor actorID) *request {
 	return nil
 }
 
+// appendLSNs gives, for each command, the record that must be durable before its reply is shown, or zero.
+func (c *call) appendLSNs(lsns []journal.LSN) []journal.LSN {
+	lsns = append(lsns, make([]journal.LSN, len(c.commands))...)
+	for i := range c.requests {
+		for item := c.requests[i].first; item != none; item = c.next[item] {
+			lsns[item] = c.requests[i].lsn
+		}
+	}
+	return lsns
+}
+
 // command is the pending command.
 func (r *request) command() command.Command { return r.call.commands[r.pending] }
 

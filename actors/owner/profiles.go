@@ -67,20 +67,20 @@ func (j *join) finish(ctx context.Context, deadline time.Time) {
 	}
 }
 
-func (o *Owner) joinProfiles(c *call) {
+func (o *Owner) joinProfiles(ctx context.Context, deadline time.Time, commands []command.Command, replies []command.Reply) {
 	if !o.Feed.Members.HasProfiles() {
 		return
 	}
 	j := join{owner: o}
-	for i := range c.replies {
-		reply := &c.replies[i]
+	for i := range replies {
+		reply := &replies[i]
 		switch result := reply.Result.(type) {
 		case *command.Page:
 			for _, e := range result.Entries {
 				j.add(visit.VisitorKey(e.Key), joinTarget{e.Visitor, &e.Name, &e.Data, &reply.Err})
 			}
 		case *command.Relations:
-			if visited, ok := c.commands[i].(*command.ListSpacesVisited); ok {
+			if visited, ok := commands[i].(*command.ListSpacesVisited); ok {
 				key := visit.KeyOfVisitor(visited.Visitor)
 				for _, row := range result.Rows {
 					j.add(key, joinTarget{visited.Visitor, &row.Name, nil, &reply.Err})
@@ -88,7 +88,7 @@ func (o *Owner) joinProfiles(c *call) {
 			}
 		}
 	}
-	j.finish(c.ctx, c.deadline)
+	j.finish(ctx, deadline)
 }
 
 // JoinEvents adds profiles to events that are about to leave the node. It replaces with nil the visits of members who have hidden since.

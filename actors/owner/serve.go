@@ -7,6 +7,7 @@ import (
 
 	"footprints/actors/command"
 	"footprints/actors/host"
+	"footprints/actors/leases"
 	"footprints/actors/query"
 	"footprints/internal/visit"
 	"footprints/persistence"
@@ -43,9 +44,12 @@ func (o *Owner) Serve(ctx context.Context, deadline time.Time, commands []comman
 		o.takeTurns(c)
 		more = o.readStorage(c, reads)
 	}
-	o.confirm(c)
-	o.joinProfiles(c)
+	// The call is given back before the wait, so that the next one finds it in the processor's cache.
+	var room [scanLimit]journal.LSN
+	lsns := c.appendLSNs(room[:0])
 	c.recycle()
+	o.confirm(routes, commands, replies, lsns)
+	o.joinProfiles(ctx, deadline, commands, replies)
 }
 
 // sort groups the commands by actor, and carries out those that need none. It returns those that storage has to answer.
@@ -147,44 +151,44 @@ func (r *request) refuseAfter(err error) {
 
 // confirm returns once the replies may be shown: what they reflect is durable, and for a write,
 // nobody else has owned its partition meanwhile. It replaces those for which that does not hold.
-func (o *Owner) confirm(c *call) {
+func (o *Owner) confirm(routes *leases.Routes, commands []command.Command, replies []command.Reply, lsns []journal.LSN) {
 	var last journal.LSN
-	for i := range c.requests {
-		last = max(last, c.requests[i].lsn)
+	for _, lsn := range lsns {
+		last = max(last, lsn)
 	}
 	if last == 0 {
 		return
 	}
 	// The journal ends the wait itself if it stalls, and a wait that cannot be cancelled costs less.
 	allDurable := o.Log.WaitDurable(context.Background(), last) == nil
-	stillOwns := o.stillOwns(c)
-	for i := range c.requests {
-		switch r := &c.requests[i]; {
-		case !allDurable && !o.Log.IsDurable(r.lsn):
-			r.castDoubt(errNotDurable, query.ErrJournal)
+	stillOwns := o.stillOwns(routes)
+	if allDurable && stillOwns {
+		return
+	}
+	for i, lsn := range lsns {
+		switch {
+		case !allDurable && !o.Log.IsDurable(lsn):
+			castDoubt(commands[i], &replies[i], errNotDurable, query.ErrJournal)
 		case !stillOwns:
-			r.castDoubt(errLeaseLost, nil)
+			castDoubt(commands[i], &replies[i], errLeaseLost, nil)
 		}
 	}
 }
 
-// stillOwns reports whether the node has held its leases without a break since the call began.
-func (o *Owner) stillOwns(c *call) bool {
+// stillOwns reports whether the node has held its leases without a break since it had these routes.
+func (o *Owner) stillOwns(routes *leases.Routes) bool {
 	latest := o.Routes()
-	return latest.Losses == c.routes.Losses && latest.Valid()
+	return latest.Losses == routes.Losses && latest.Valid()
 }
 
-// castDoubt replaces the replies that say that a write took effect, and unless readErr is nil all other results.
-func (r *request) castDoubt(writeErr, readErr error) {
-	for item := r.first; item != none; item = r.call.next[item] {
-		reply := &r.call.replies[item]
-		switch {
-		case reply.Err != nil:
-		case r.call.commands[item].Traits().Writes && claimsWrite(reply):
-			*reply = command.Reply{Err: writeErr}
-		case readErr != nil:
-			*reply = command.Reply{Err: readErr}
-		}
+// castDoubt replaces a reply that says that a write took effect, and unless readErr is nil any other result.
+func castDoubt(c command.Command, reply *command.Reply, writeErr, readErr error) {
+	switch {
+	case reply.Err != nil:
+	case c.Traits().Writes && claimsWrite(reply):
+		*reply = command.Reply{Err: writeErr}
+	case readErr != nil:
+		*reply = command.Reply{Err: readErr}
 	}
 }
 

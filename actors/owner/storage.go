@@ -166,7 +166,7 @@ func (o *Owner) query(c *call, priority persistence.Priority, queries []writebeh
 	}
 	_, err := o.read(c.ctx, c.deadline, priority, queries)
 	// Another owner may have taken writes that this node's unflushed records do not show.
-	if err == nil && !o.stillOwns(c) {
+	if err == nil && !o.stillOwns(c.routes) {
 		return command.ErrNotOwner
 	}
 	return err

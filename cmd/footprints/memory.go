@@ -53,7 +53,7 @@ func paceCollector() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for current := uint64(0); ; time.Sleep(250 * time.Millisecond) {
 		metrics.Read(live)
-		if percent := min(max(100*minRoom/max(live[0].Value.Uint64(), 1), 100), 400); percent != current {
+		if percent := min(max(100*minRoom/max(live[0].Value.Uint64(), 1), 200), 400); percent != current {
 			current = percent
 			debug.SetGCPercent(int(percent))
 		}
