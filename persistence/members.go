@@ -161,8 +161,3 @@ func (snap *Snapshot) Profiles(after visit.MemberKey, limit int, fn func(Member)
 	snap.t.each(p.columns(), func() error { fn(p); return nil },
 		`SELECT `+personSQL+` FROM footprints.members WHERE key > $1 AND id <> '' ORDER BY key LIMIT $2`, [16]byte(after), limit)
 }
-
-// AskVersion asks for the version of the latest change alone.
-func (snap *Snapshot) AskVersion() {
-	snap.t.scan([]any{&snap.Version}, `SELECT version FROM footprints.meta`)
-}

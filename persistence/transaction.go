@@ -20,9 +20,9 @@ var ErrBehind = errors.New("the Postgres server is behind: it is a standby, or h
 // Every statement is written for one plan: a loop over index look-ups. Statistics lag far behind
 // a table that grows by a million rows a minute, so the planner is not left to choose. Settings
 // are made for each transaction, which is all that a pooler allows.
-const pinPlans = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+const pinPlans = `set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
-	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+	set_config('jit', 'off', true)`
 
 // noTimeouts exempts the rest of a transaction from the timeouts that the database gives its sessions.
 // Only Postgres 17 and later have transaction_timeout.
@@ -33,7 +33,7 @@ const noTimeouts = `set_config('statement_timeout', '0', true), set_config('lock
 // A writer is durable whatever the database's default, and cannot hold its locks for long if it hangs.
 // It plans its joins afresh: a plan kept from when a table was nearly empty walks all of it for each key.
 // Readers keep their plans, and so write their joins as LATERAL look-ups.
-const writerSettings = `SELECT ` + noTimeouts + `,
+const writerSettings = `SELECT ` + pinPlans + `, ` + noTimeouts + `,
 	set_config('application_name', $1, true), set_config('idle_in_transaction_session_timeout', '30s', true),
 	set_config('plan_cache_mode', 'force_custom_plan', true),
 	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`
@@ -41,8 +41,9 @@ const writerSettings = `SELECT ` + noTimeouts + `,
 // tx is a transaction that sends its statements in as few round trips as it can: they wait in
 // a queue until one's result is needed.
 type tx struct {
-	conn   *pgxpool.Conn
-	queued *pgx.Batch
+	conn    *pgxpool.Conn
+	queued  *pgx.Batch
+	version int64 // of the latest change, once a read has sent anything
 }
 
 func (t *tx) queue(sql string, args ...any) *pgx.QueuedQuery { return t.queued.Queue(sql, args...) }
@@ -73,7 +74,7 @@ func (t *tx) send(ctx context.Context) error {
 	return t.conn.SendBatch(ctx, batch).Close()
 }
 
-// transact runs fn between begin and a commit that goes out with whatever fn leaves queued.
+// transact runs fn between begin and a commit that goes out with whatever fn leaves queued. fn must start with pinPlans.
 func transact(ctx context.Context, pool *pool, begin string, fn func(*tx) error) error {
 	conn, err := pool.acquire(ctx)
 	if err != nil {
@@ -82,7 +83,6 @@ func transact(ctx context.Context, pool *pool, begin string, fn func(*tx) error)
 	defer conn.Release() // which drops a connection that is still in a transaction
 	t := &tx{conn: conn, queued: &pgx.Batch{}}
 	t.queue(begin)
-	t.queue(pinPlans)
 	if err = fn(t); err == nil {
 		t.queue("COMMIT")
 		if err = t.send(ctx); err != nil {
@@ -100,19 +100,17 @@ func transact(ctx context.Context, pool *pool, begin string, fn func(*tx) error)
 func read(ctx context.Context, pool *pool, fn func(*tx) error) error {
 	newest := pool.newestVersion.Load()
 	return transact(ctx, pool, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", func(t *tx) error {
-		var (
-			version int64
-			standby bool
-		)
-		t.each([]any{&version, &standby}, func() error {
-			if standby || version < newest {
+		var standby bool
+		t.each([]any{&t.version, &standby, nil}, func() error {
+			if standby || t.version < newest {
 				return ErrBehind
 			}
-			for seen := newest; seen < version && !pool.newestVersion.CompareAndSwap(seen, version); {
+			for seen := newest; seen < t.version && !pool.newestVersion.CompareAndSwap(seen, t.version); {
 				seen = pool.newestVersion.Load()
 			}
 			return nil
-		}, `SELECT version, pg_is_in_recovery() FROM footprints.meta`)
+		}, `SELECT version, pg_is_in_recovery(), concat(`+pinPlans+`, set_config('plan_cache_mode', 'force_generic_plan', true))
+			FROM footprints.meta`)
 		return fn(t)
 	})
 }

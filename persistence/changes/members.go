@@ -156,13 +156,12 @@ func (m *Members) query(ctx context.Context, ask func(*persistence.Snapshot)) (v
 	var snapshot *persistence.Snapshot
 	err = m.store.Query(ctx, func(snap *persistence.Snapshot) {
 		snapshot = snap
-		snap.AskVersion()
 		ask(snap)
 	})
 	if err != nil {
 		return 0, err
 	}
-	return snapshot.Version, nil
+	return snapshot.LatestVersion(), nil
 }
 
 // apply takes the members' rows from a list of changes, which was read at a version. It leaves returns to visible to applyReturns.

@@ -40,7 +40,7 @@ func (l *Log) Read(ctx context.Context, priority persistence.Priority, queries [
 	if err := l.WaitDurable(ctx, r.last); err != nil {
 		return 0, err
 	}
-	return r.Version, l.Feed.Reach(ctx, r.Version)
+	return r.LatestVersion(), l.Feed.Reach(ctx, r.LatestVersion())
 }
 
 func (l *Log) tryRead(ctx context.Context, priority persistence.Priority, r *reader, queries []Query) (done bool, err error) {
@@ -52,7 +52,9 @@ func (l *Log) tryRead(ctx context.Context, priority persistence.Priority, r *rea
 		for i, q := range queries {
 			steps[i] = q.start(r)
 		}
-		snap.AskHead(timeline, r.oldest)
+		if len(r.all) > 0 {
+			snap.AskHead(timeline, r.oldest)
+		}
 		if r.asksAgain = r.asksAgain || r.orphaned; !r.asksAgain {
 			return nil
 		}
