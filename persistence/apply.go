@@ -9,7 +9,6 @@ import (
 
 // Head is what a transaction knows that decides which journal records still count.
 type Head struct {
-	Version    int64     // of the latest change
 	Applied    Positions // of the timeline asked for
 	Removals   Removals  // since the version asked for
 	Duplicates map[Duplicate]bool
@@ -27,9 +26,9 @@ const NoRecords = 1<<63 - 1
 
 // readHead fills in head at the next send. oldest is the lowest version among the records in hand.
 func (t *tx) readHead(head *Head, timeline string, oldest int64) {
-	t.scan([]any{&head.Version, &head.Applied, &head.hasOrphans},
-		`SELECT version, (SELECT positions FROM footprints.checkpoints WHERE timeline = $1),
-			EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned) FROM footprints.meta`, timeline)
+	t.scan([]any{&head.Applied, &head.hasOrphans},
+		`SELECT (SELECT positions FROM footprints.checkpoints WHERE timeline = $1),
+			EXISTS (SELECT FROM footprints.retry_keys WHERE orphaned)`, timeline)
 	if oldest != NoRecords {
 		t.readRemovals(&head.Removals, oldest)
 	}
@@ -68,7 +67,7 @@ func (s *Store) Apply(ctx context.Context, slice *Slice) (applied Applied, err e
 		t.lock(slice.Partitions)
 		var head Head
 		t.readHead(&head, slice.Timeline, slice.Oldest)
-		t.scan([]any{&applied.Before}, `SELECT `+appliedSQL, slice.Node)
+		t.scan([]any{&applied.Version, &applied.Before}, `SELECT version, `+appliedSQL+` FROM footprints.meta`, slice.Node)
 		var lost []visit.Partition
 		if slice.MayBeLate {
 			t.readLost(slice, &lost)
@@ -76,7 +75,7 @@ func (s *Store) Apply(ctx context.Context, slice *Slice) (applied Applied, err e
 		if err := t.send(ctx); err != nil {
 			return err
 		}
-		applied.Seen, applied.Version = true, head.Version
+		applied.Seen = true
 
 		deltas, err := t.fold(ctx, &head, slice.Orphaned || len(lost) > 0, slice.Fold)
 		if err != nil {

@@ -3,6 +3,7 @@ package persistence
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -45,6 +46,7 @@ func (p arrayPlan[T]) Encode(value any, b []byte) ([]byte, error) {
 	for _, field := range []uint32{dimensions, hasNulls, p.elementOID, uint32(len(elements)), firstIndex} {
 		b = binary.BigEndian.AppendUint32(b, field)
 	}
+	b = slices.Grow(b, len(elements)*int(4+p.size))
 	for _, element := range elements {
 		b = p.appendElement(binary.BigEndian.AppendUint32(b, p.size), element)
 	}

@@ -43,8 +43,8 @@ func (s *Store) Read(ctx context.Context, priority Priority, fn func(*Snapshot) 
 	})
 }
 
-// LatestVersion is that of the latest change that the snapshot holds. It needs no asking, but is zero until something has been answered.
-func (snap *Snapshot) LatestVersion() int64 { return snap.t.version }
+// Version is that of the latest change that the snapshot holds. It needs no asking, but is zero until something has been answered.
+func (snap *Snapshot) Version() int64 { return snap.t.version }
 
 // AskHead asks for the Head. oldest is the lowest version among the unflushed records in hand.
 func (snap *Snapshot) AskHead(timeline string, oldest int64) {

@@ -161,7 +161,7 @@ func (m *Members) query(ctx context.Context, ask func(*persistence.Snapshot)) (v
 	if err != nil {
 		return 0, err
 	}
-	return snapshot.LatestVersion(), nil
+	return snapshot.Version(), nil
 }
 
 // apply takes the members' rows from a list of changes, which was read at a version. It leaves returns to visible to applyReturns.

@@ -40,7 +40,7 @@ func (l *Log) Read(ctx context.Context, priority persistence.Priority, queries [
 	if err := l.WaitDurable(ctx, r.last); err != nil {
 		return 0, err
 	}
-	return r.LatestVersion(), l.Feed.Reach(ctx, r.LatestVersion())
+	return r.Version(), l.Feed.Reach(ctx, r.Version())
 }
 
 func (l *Log) tryRead(ctx context.Context, priority persistence.Priority, r *reader, queries []Query) (done bool, err error) {
