@@ -3,6 +3,7 @@ package persistence
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -44,13 +45,19 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 		key            visit.VisitorKey
 		space, arrival int32
 	}
-	var probes []probe
+	probes := make([]probe, 0, countArrivals(deltas))
+	// A row's text is needed only if it may be newer than its arrival, or goes into an import's history.
+	textAfter := visit.Time(math.MaxInt64)
 	for i, d := range deltas {
 		if spaces[i].oldestAt == 0 {
 			continue
 		}
 		for j := range d.Arrivals {
-			probes = append(probes, probe{d.Arrivals[j].Key, int32(i), int32(j)})
+			a := &d.Arrivals[j]
+			probes, textAfter = append(probes, probe{a.Key, int32(i), int32(j)}), min(textAfter, a.At)
+			if a.history != nil {
+				textAfter = 0
+			}
 		}
 	}
 	if len(probes) == 0 {
@@ -63,12 +70,17 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	}
 
 	var (
-		n       int64
-		row     entryRow
-		history []byte
+		n                 int64
+		old               visit.Entry
+		quarters, history []byte
+		text              []string
 	)
-	t.each(append(row.columns(), &history, &n), func() error {
-		p, old := probes[n-1], row.entry()
+	t.each([]any{&n, (*int64)(&old.At), &old.Count, &old.Mark, &old.Hidden, &quarters, &history, &text}, func() error {
+		p := probes[n-1]
+		old.Key, old.Quarters, old.Visitor, old.Name, old.Source = p.key, visit.Quarters(quarters), "", "", ""
+		if text != nil {
+			old.Visitor, old.Name, old.Source = text[0], text[1], text[2]
+		}
 		arrival := &deltas[p.space].Arrivals[p.arrival]
 		if err := arrival.extendHistory(&old, history); err != nil {
 			return err
@@ -81,18 +93,15 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	}, `DELETE FROM footprints.visitors v
 		USING unnest($1::uuid[], $2::bigint[]) WITH ORDINALITY AS came (space, visitor, n)
 		WHERE v.visitor_key = came.visitor AND v.space_key = came.space
-		RETURNING `+entrySQL+`, history, came.n`, spaceKeys, visitorKeys)
+		RETURNING came.n, visited_at, visit_count, mark, hidden, quarters, history,
+			CASE WHEN visited_at > $3 THEN ARRAY[visitor_id, name, source] END`, spaceKeys, visitorKeys, textAfter)
 	return t.send(ctx)
 }
 
 // writeEntries stores each arrival as a row, and keeps what the spaces say about their rows in step.
 func (t *tx) writeEntries(ctx context.Context, deltas []*Delta, spaces []spaceRow) error {
 	const rowBytes = 128 // a guess, which only saves growing the buffer
-	count := 0
-	for _, d := range deltas {
-		count += len(d.Arrivals)
-	}
-	rows := copyRows{data: make([]byte, 0, count*rowBytes)}
+	rows := copyRows{data: make([]byte, 0, countArrivals(deltas)*rowBytes)}
 	var ordered []*Arrival
 	for i, d := range deltas {
 		ordered = ordered[:0]
@@ -108,6 +117,13 @@ func (t *tx) writeEntries(ctx context.Context, deltas []*Delta, spaces []spaceRo
 		}
 	}
 	return t.copy(ctx, "footprints.visitors (space_key, "+entrySQL+", history)", &rows)
+}
+
+func countArrivals(deltas []*Delta) (count int) {
+	for _, d := range deltas {
+		count += len(d.Arrivals)
+	}
+	return count
 }
 
 // entrySQL selects an entryRow.
