@@ -47,6 +47,7 @@ func TestAReplayFinishesAFlushWhoseSlicesCommittedOutOfOrder(t *testing.T) {
 		const spaces = sliceBytes / (recordOverhead + 24) // enough for two slices
 		r := s.takeOver(folder)
 		r.answerMany(spaces)
+		r.MaxBytes = sliceBytes // so the flush is far behind, and uses several connections
 		unlock := s.lockPartition(0)
 		go r.Flush(s.t.Context()) // the crash ends it
 		proctest.Eventually(s.t, "the second slice", func() bool { return s.number(`SELECT count(*) FROM footprints.spaces`) > 0 })
@@ -178,4 +179,26 @@ func TestBackpressureSettlesOnShortDelays(t *testing.T) {
 	if longest == 0 || longest > 100*time.Millisecond || backlog > 2*maxSegmentBytes {
 		t.Errorf("the longest delay was %v, and the backlog ended at %d bytes", longest, backlog)
 	}
+}
+
+func TestAFlushKeepsTheTextOfTheLatestVisit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	r := s.takeOver(t.TempDir())
+	record := func(visitor string, at visit.Time, text string) {
+		_, err := r.Append(visit.KeyOfSpace("bob"), &visit.Record{
+			Kind: visit.VisitRecord, Space: "bob", At: at, VisitorKey: visit.KeyOfVisitor(visitor), Visitor: visitor, Name: text, Source: text,
+		})
+		s.check(err)
+	}
+	for _, visitor := range []string{"earlier", "same", "later"} {
+		record(visitor, 1e15, "first")
+	}
+	r.mustFlush()
+	record("earlier", 1e15-1, "second")
+	record("same", 1e15, "second")
+	record("later", 1e15+1, "second")
+	r.mustFlush()
+	s.expect("entries with the right text", `SELECT count(*) FROM footprints.visitors
+		WHERE visit_count = 2 AND name = source AND (visitor_id, name) IN (('earlier', 'first'), ('same', 'second'), ('later', 'second'))`, 3)
 }
