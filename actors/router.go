@@ -133,7 +133,7 @@ func sharesOf(routes *leases.Routes, count int, partitionOf func(item int) visit
 		p := partitionOf(item)
 		i := slices.IndexFunc(shares, func(s share) bool { return routes.Owners[s.via] == routes.Owners[p] })
 		if i < 0 {
-			i, shares = len(shares), append(shares, share{via: p, items: make([]int, 0, min(count-item, 16))})
+			i, shares = len(shares), append(shares, share{via: p})
 		}
 		shares[i].items = append(shares[i].items, item)
 	}

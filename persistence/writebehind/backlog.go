@@ -10,6 +10,8 @@ const (
 	maxSegmentBytes = 192 << 20
 	// halfwayDelay is what a bulk writer waits when the backlog is halfway from that size to its ceiling.
 	halfwayDelay = 50 * time.Millisecond
+	// overdueAfter is when a flush has run into the time of the next, at the default interval.
+	overdueAfter = 5 * time.Second
 )
 
 // Backlog describes the writes that the tables do not have yet.
@@ -61,9 +63,9 @@ func (l *Log) delay() time.Duration {
 	return backpressure(l.unflushedBytes()-l.progress.Load(), l.flushThreshold())
 }
 
-// isFallingBehind reports whether bulk writers are being held back noticeably, or there is a failed flush to make up for.
-func (l *Log) isFallingBehind() bool {
-	return l.delay() > halfwayDelay/2 || l.failing.Load()
+// isFallingBehind reports whether the running flush is overdue, holds bulk writers back noticeably, or has a failed one to make up for.
+func (l *Log) isFallingBehind(flushingFor time.Duration) bool {
+	return flushingFor > overdueAfter || l.delay() > halfwayDelay/2 || l.failing.Load()
 }
 
 // backpressure grows smoothly from nothing at the threshold, and steeply near the ceiling. The

@@ -100,7 +100,8 @@ func (l *Log) applySealed() error {
 		}
 		work := l.newApplier(l.timeline(), l.id, s, persistence.Position{Segment: s.number})
 		work.onProgress = func(bytes int64) { l.progress.Add(bytes) }
-		work.inHurry = l.isFallingBehind
+		began := time.Now()
+		work.inHurry = func() bool { return l.isFallingBehind(time.Since(began)) }
 		if err := work.run(l.ctx); err != nil {
 			return err
 		}
