@@ -14,7 +14,7 @@ import (
 const (
 	// A commit costs as much CPU as several requests. So when at least batchThreshold callers were
 	// waiting at the last one, the next waits for as many, but no longer than maxBatchDelay.
-	// A lighter load pays no such delay.
+	// After a wait in vain it settles for a quarter fewer. A lighter load pays no such delay.
 	batchThreshold = 12
 	maxBatchDelay  = 3 * time.Millisecond
 
@@ -155,6 +155,7 @@ func (g *groupCommit) commitFrames() {
 	var (
 		callers int64
 		began   time.Time
+		inVain  bool
 	)
 	delay := time.NewTimer(maxBatchDelay)
 	for range g.work {
@@ -162,9 +163,12 @@ func (g *groupCommit) commitFrames() {
 		if !f.started.Load() {
 			continue
 		}
-		if callers >= batchThreshold {
-			g.gather(f, callers, delay)
-		} else {
+		switch {
+		case callers >= batchThreshold && inVain:
+			inVain = g.gather(f, callers-callers/4, delay)
+		case callers >= batchThreshold:
+			inVain = g.gather(f, callers, delay)
+		default:
 			runtime.Gosched() // callers that are ready to run join this commit; with none it costs nothing
 		}
 		if g.minInterval > 0 {
@@ -190,19 +194,21 @@ func (g *groupCommit) commitFrames() {
 }
 
 // gather returns once that many callers wait for f, or after maxBatchDelay. A frame that is closed does not wait.
-func (g *groupCommit) gather(f *frame, callers int64, delay *time.Timer) {
+func (g *groupCommit) gather(f *frame, callers int64, delay *time.Timer) (timedOut bool) {
 	g.wanted.Store(callers)
 	select {
 	case <-g.gathered: // left over from an earlier frame
 	default:
 	}
 	if f.next.Load() != nil || f.waiters.joined.Load() >= callers {
-		return
+		return false
 	}
 	delay.Reset(maxBatchDelay)
 	select {
 	case <-g.gathered:
+		return false
 	case <-delay.C:
+		return true
 	}
 }
 

@@ -152,7 +152,10 @@ func (d *Dir) hasIdentity() bool {
 }
 
 // holds reports whether the next start would find the segment.
-func (d *Dir) holds(s *segmentFile) bool { return isAt(d.segmentPath(s.number), s.info) }
+func (d *Dir) holds(s *segmentFile) bool {
+	path := d.segmentPath(s.number)
+	return isSurelyAt(path, s.info) || isAt(path, s.info)
+}
 
 // isAt is false only if the path is known to lead to another file, or to none.
 func isAt(path string, file fs.FileInfo) bool {

@@ -2,6 +2,11 @@
 
 package journal
 
-import "os"
+import (
+	"io/fs"
+	"os"
+)
 
 func datasync(file *os.File) error { return file.Sync() }
+
+func isSurelyAt(string, fs.FileInfo) bool { return false }
