@@ -16,7 +16,7 @@ const (
 	// waiting at the last one, the next waits for as many, but no longer than maxBatchDelay.
 	// After a wait in vain it settles for a quarter fewer. A lighter load pays no such delay.
 	batchThreshold = 12
-	maxBatchDelay  = 3 * time.Millisecond
+	maxBatchDelay  = 2 * time.Millisecond
 
 	// These bound the buffers that are kept for the next frame. One busy key can fill much of a frame.
 	maxSpareFrameBytes  = 1 << 20
