@@ -38,8 +38,7 @@ type call struct {
 	identity
 	encoder
 	server  *Server
-	w       *callWriter // points to writer
-	writer  callWriter
+	w       callWriter
 	r       *http.Request
 	matched *route // nil until chi has dispatched
 	now     visit.Time
@@ -75,7 +74,7 @@ var (
 func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
 	c := calls.Get().(*call)
 	c.input = inputs.Get().(*input)
-	c.server, c.w, c.r, c.writer = s, &c.writer, r, callWriter{statusWriter{w, http.StatusOK}, c}
+	c.server, c.w, c.r = s, callWriter{statusWriter{w, http.StatusOK}, c}, r
 	return c
 }
 
@@ -103,7 +102,7 @@ func (c *call) release() {
 	c.lists.reset()
 	c.stats.reset()
 	c.requests, c.commands, c.out, c.output = c.requests[:0], c.commands[:0], nil, nil
-	c.identity, c.server, c.writer, c.r, c.matched, c.rows, c.charged = identity{}, nil, callWriter{}, nil, nil, 0, 0
+	c.identity, c.server, c.w, c.r, c.matched, c.rows, c.charged = identity{}, nil, callWriter{}, nil, nil, 0, 0
 	calls.Put(c)
 }
 

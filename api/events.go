@@ -50,7 +50,7 @@ func serveEvents(c *call, route *route) error {
 	if err != nil {
 		return err
 	}
-	w, httpRequest, connection := c.w, c.r, connectionOf(c.r)
+	w, httpRequest, connection := &c.w, c.r, connectionOf(c.r)
 	connection.limitSendQueue(sendQueueBytes)
 	header := w.Header()
 	header["Content-Type"], header["Cache-Control"] = []string{"text/event-stream"}, noStore

@@ -178,7 +178,7 @@ func (e *export) makeRoom() error {
 }
 
 func (e *export) flush() error {
-	err := writePart(e.w, e.r, e.out, exportWriteTimeout)
+	err := writePart(&e.w, e.r, e.out, exportWriteTimeout)
 	e.out = e.out[:0]
 	return err
 }

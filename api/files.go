@@ -19,13 +19,13 @@ func serveOpenAPI(c *call, _ *route) error {
 }
 
 func serveConsole(c *call, _ *route) error {
-	if !console.Serve(c.w, c.r.PathValue("file")) {
+	if !console.Serve(&c.w, c.r.PathValue("file")) {
 		return errNoRoute
 	}
 	return nil
 }
 
 func serveWidget(c *call, _ *route) error {
-	widget.Serve(c.w, c.r)
+	widget.Serve(&c.w, c.r)
 	return nil
 }

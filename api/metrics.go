@@ -78,7 +78,7 @@ func serveMetrics(c *call, _ *route) error {
 	if err := c.authorizeOperator(); err != nil {
 		return err
 	}
-	c.server.metrics.handler.ServeHTTP(c.w, c.r)
+	c.server.metrics.handler.ServeHTTP(&c.w, c.r)
 	return nil
 }
 

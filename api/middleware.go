@@ -70,7 +70,7 @@ func (s *Server) observe(next http.Handler) http.Handler {
 			}
 			c.release()
 		}()
-		next.ServeHTTP(c.w, r)
+		next.ServeHTTP(&c.w, r)
 	})
 }
 

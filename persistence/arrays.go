@@ -10,7 +10,7 @@ import (
 )
 
 // keyArrayCodec writes the long arrays of keys and numbers that flushes and loads send. pgx's own
-// codec boxes and plans each element, which costs ten times as much. All else is left to it.
+// codec boxes and plans each element. All else is left to it.
 type keyArrayCodec struct{ *pgtype.ArrayCodec }
 
 func registerKeyArrays(_ context.Context, conn *pgx.Conn) error {

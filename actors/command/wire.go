@@ -53,21 +53,25 @@ func oneofIn(holder proto.Message) oneof {
 	return o
 }
 
-// encode makes one allocation. Each message must have a field for its type.
+// encode sizes the messages first, so that they share one buffer. Each message must have a field for its type.
 func (o *oneof) encode(count int, messageAt func(i int) proto.Message) []byte {
 	const maxHeader = 2 + 5 // a tag and a length
-	var room [8]int
-	sizes, total := room[:0], 0
+	type field struct {
+		message generated
+		size    int
+	}
+	var room [8]field
+	fields, total := room[:0], 0
 	for i := range count {
-		sizes = append(sizes, messageAt(i).(generated).SizeVT())
-		total += maxHeader + sizes[i]
+		message := messageAt(i).(generated)
+		fields = append(fields, field{message, message.SizeVT()})
+		total += maxHeader + fields[i].size
 	}
 	b := make([]byte, 0, total)
-	for i, size := range sizes {
-		message := messageAt(i)
-		b = protowire.AppendVarint(protowire.AppendTag(b, o.numbers[reflect.TypeOf(message)], protowire.BytesType), uint64(size))
-		b = b[:len(b)+size]
-		_, _ = message.(generated).MarshalToSizedBufferVT(b) // it fills the end of b, and has no way to fail
+	for _, f := range fields {
+		b = protowire.AppendVarint(protowire.AppendTag(b, o.numbers[reflect.TypeOf(f.message)], protowire.BytesType), uint64(f.size))
+		b = b[:len(b)+f.size]
+		_, _ = f.message.MarshalToSizedBufferVT(b) // it fills the end of b, and has no way to fail
 	}
 	return b
 }

@@ -163,12 +163,12 @@ func (g *groupCommit) commitFrames() {
 		if !f.started.Load() {
 			continue
 		}
-		switch {
-		case callers >= batchThreshold && inVain:
-			inVain = g.gather(f, callers-callers/4, delay)
-		case callers >= batchThreshold:
+		if callers >= batchThreshold {
+			if inVain {
+				callers -= callers / 4
+			}
 			inVain = g.gather(f, callers, delay)
-		default:
+		} else {
 			runtime.Gosched() // callers that are ready to run join this commit; with none it costs nothing
 		}
 		if g.minInterval > 0 {
