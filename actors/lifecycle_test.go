@@ -127,7 +127,7 @@ func TestFlushesLookRowsUpWhateverTheStatisticsSay(t *testing.T) {
 	}
 	r.config.Store.Close() // a connection reports its counts when it ends
 	proctest.Eventually(t, "a look-up for each revisit", func() bool {
-		return pgtest.Exec(t, r.url, `SELECT FROM pg_stat_user_indexes WHERE indexrelname = 'visitors_pkey' AND idx_scan >= `+strconv.Itoa(spaces)) == 1
+		return pgtest.Exec(t, r.url, `SELECT FROM pg_stat_user_indexes WHERE indexrelname = 'visitors_by_slot' AND idx_scan >= `+strconv.Itoa(spaces)) == 1
 	})
 }
 

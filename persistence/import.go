@@ -91,7 +91,7 @@ func (s *Store) ImportVisits(ctx context.Context, b *ImportBatch) (ImportCounts,
 		if len(f.repeatLayers) > 0 {
 			// An entry with no history owes these visits to an import that can no longer be undone.
 			t.queue(`UPDATE footprints.visitors SET history = layer || history FROM unnest($1::uuid[], $2::bigint[], $3::bytea[]) AS w (space, visitor, layer)
-				WHERE visitor_key = visitor AND space_key = space AND history IS NOT NULL`, f.repeats.spaces, f.repeats.visitors, f.repeatLayers)
+				WHERE `+isEntrySQL+` AND history IS NOT NULL`, f.repeats.spaces, f.repeats.visitors, f.repeatLayers)
 		}
 		if err := t.mergeOutside(ctx, f.deltas); err != nil {
 			return err

@@ -72,7 +72,7 @@ func (t *tx) removeBlockedEntries(ctx context.Context, b *ImportBatch, blocked *
 		return nil
 	}, `WITH gone AS (
 			DELETE FROM footprints.visitors USING unnest($1::uuid[], $2::bigint[], $3::text[]) WITH ORDINALITY AS wanted (space, visitor, id, n)
-			WHERE visitor_key = visitor AND space_key = space AND visitor_id = id RETURNING *
+			WHERE `+isEntrySQL+` AND visitor_id = id RETURNING *
 		), uncounted AS (`+uncountRowsSQL+`)
 		SELECT `+entrySQL+`, history, n FROM gone`, blocked.spaces, blocked.visitors, blocked.ids)
 	if err := t.send(ctx); err != nil {

@@ -93,7 +93,7 @@ func (t *tx) keepPostedUnread(ctx context.Context, keys [][16]byte, marks []int6
 		spaces, visitors = append(spaces, entry.Space), append(visitors, int64(entry.Visitor))
 	}
 	t.queue(`UPDATE footprints.visitors SET mark = (SELECT marks + 1 FROM footprints.spaces WHERE key = space)
-		FROM unnest($1::uuid[], $2::bigint[]) AS posted (space, visitor) WHERE visitor_key = visitor AND space_key = space`, spaces, visitors)
+		FROM unnest($1::uuid[], $2::bigint[]) AS posted (space, visitor) WHERE `+isEntrySQL, spaces, visitors)
 	t.queue(`UPDATE footprints.spaces SET late_mark = marks + 1 WHERE key = ANY($1)`, spaces)
 	return err
 }

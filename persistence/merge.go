@@ -42,7 +42,7 @@ func (t *tx) merge(ctx context.Context, deltas []*Delta, clusterTime time.Durati
 // takeStoredEntries deletes the rows of those who came, and merges each into its arrival.
 func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []spaceRow) error {
 	type probe struct {
-		key            visit.VisitorKey
+		slot           int64
 		space, arrival int32
 	}
 	probes := make([]probe, 0, countArrivals(deltas))
@@ -54,7 +54,7 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 		}
 		for j := range d.Arrivals {
 			a := &d.Arrivals[j]
-			probes, textAfter = append(probes, probe{a.Key, int32(i), int32(j)}), min(textAfter, a.At)
+			probes, textAfter = append(probes, probe{slotOf(d.Key, a.Key), int32(i), int32(j)}), min(textAfter, a.At)
 			if a.history != nil {
 				textAfter = 0
 			}
@@ -63,10 +63,11 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	if len(probes) == 0 {
 		return nil
 	}
-	slices.SortFunc(probes, func(a, b probe) int { return cmp.Compare(a.key, b.key) }) // the index's order
-	spaceKeys, visitorKeys := make([][16]byte, len(probes)), make([]int64, len(probes))
+	slices.SortFunc(probes, func(a, b probe) int { return cmp.Compare(a.slot, b.slot) }) // the index's order
+	slots, spaceKeys, visitorKeys := make([]int64, len(probes)), make([][16]byte, len(probes)), make([]int64, len(probes))
 	for i, p := range probes {
-		spaceKeys[i], visitorKeys[i] = deltas[p.space].Key, int64(p.key)
+		d := deltas[p.space]
+		slots[i], spaceKeys[i], visitorKeys[i] = p.slot, d.Key, int64(d.Arrivals[p.arrival].Key)
 	}
 
 	var (
@@ -77,11 +78,11 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 	)
 	t.each([]any{&n, (*int64)(&old.At), &old.Count, &old.Mark, &old.Hidden, &quarters, &history, &text}, func() error {
 		p := probes[n-1]
-		old.Key, old.Quarters, old.Visitor, old.Name, old.Source = p.key, visit.Quarters(quarters), "", "", ""
+		arrival := &deltas[p.space].Arrivals[p.arrival]
+		old.Key, old.Quarters, old.Visitor, old.Name, old.Source = arrival.Key, visit.Quarters(quarters), "", "", ""
 		if text != nil {
 			old.Visitor, old.Name, old.Source = text[0], text[1], text[2]
 		}
-		arrival := &deltas[p.space].Arrivals[p.arrival]
 		if err := arrival.extendHistory(&old, history); err != nil {
 			return err
 		}
@@ -91,16 +92,16 @@ func (t *tx) takeStoredEntries(ctx context.Context, deltas []*Delta, spaces []sp
 		}
 		return nil
 	}, `DELETE FROM footprints.visitors v
-		USING unnest($1::uuid[], $2::bigint[]) WITH ORDINALITY AS came (space, visitor, n)
-		WHERE v.visitor_key = came.visitor AND v.space_key = came.space
+		USING unnest($1::bigint[], $2::uuid[], $3::bigint[]) WITH ORDINALITY AS came (slot, space, visitor, n)
+		WHERE v.slot = came.slot AND v.visitor_key = came.visitor AND v.space_key = came.space
 		RETURNING came.n, visited_at, visit_count, mark, hidden, quarters, history,
-			CASE WHEN visited_at > $3 THEN ARRAY[visitor_id, name, source] END`, spaceKeys, visitorKeys, textAfter)
+			CASE WHEN visited_at > $4 THEN ARRAY[visitor_id, name, source] END`, slots, spaceKeys, visitorKeys, textAfter)
 	return t.send(ctx)
 }
 
 // writeEntries stores each arrival as a row, and keeps what the spaces say about their rows in step.
 func (t *tx) writeEntries(ctx context.Context, deltas []*Delta, spaces []spaceRow) error {
-	const rowBytes = 128 // a guess, which only saves growing the buffer
+	const rowBytes = 144 // a guess, which only saves growing the buffer
 	rows := copyRows{data: make([]byte, 0, countArrivals(deltas)*rowBytes)}
 	var ordered []*Arrival
 	for i, d := range deltas {
@@ -112,11 +113,11 @@ func (t *tx) writeEntries(ctx context.Context, deltas []*Delta, spaces []spaceRo
 		slices.SortFunc(ordered, func(a, b *Arrival) int { return b.Compare(a.Position) })
 		for _, a := range ordered {
 			spaces[i].addEntry(&a.Entry)
-			rows.row(11).uuid(d.Key).bigint(int64(a.At)).bigint(int64(a.Key)).bigint(max(a.Count, 1)).text(a.Visitor).text(a.Name).
-				text(a.Source).text(string(a.Quarters)).bigint(a.Mark).boolean(a.Hidden).byteaOrNull(a.history)
+			rows.row(12).bigint(slotOf(d.Key, a.Key)).uuid(d.Key).bigint(int64(a.At)).bigint(int64(a.Key)).bigint(max(a.Count, 1)).
+				text(a.Visitor).text(a.Name).text(a.Source).text(string(a.Quarters)).bigint(a.Mark).boolean(a.Hidden).byteaOrNull(a.history)
 		}
 	}
-	return t.copy(ctx, "footprints.visitors (space_key, "+entrySQL+", history)", &rows)
+	return t.copy(ctx, "footprints.visitors (slot, space_key, "+entrySQL+", history)", &rows)
 }
 
 func countArrivals(deltas []*Delta) (count int) {

@@ -17,7 +17,7 @@ const (
 	// migrationLock is "footprin" in ASCII.
 	migrationLock int64 = 0x666f6f747072696e
 	// minSharedSchema is the earliest migration whose servers can run beside this version.
-	minSharedSchema = 6
+	minSharedSchema = 7
 )
 
 // MigrateUp applies all the pending migrations or none, and returns their names.

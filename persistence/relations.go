@@ -10,7 +10,10 @@ import (
 
 // This file reads the lists other than a space's visitors.
 
-const spaceIDSQL = `(SELECT id FROM footprints.spaces WHERE key = space_key)`
+const (
+	spaceIDSQL  = `(SELECT id FROM footprints.spaces WHERE key = space_key)`
+	relationSQL = `space_key, visited_at, name, source, visit_count`
+)
 
 // TieOf breaks ties of time in a list of spaces. It orders keys as Postgres does.
 func TieOf(space visit.SpaceKey) visit.VisitorKey {
@@ -29,13 +32,13 @@ func (snap *Snapshot) SpacesVisited(visitor string, partitions []visit.Partition
 		r.Key = TieOf(space)
 		fn(space, r)
 		return nil
-	}, `SELECT space_key, visited_at, `+spaceIDSQL+`, name, source, visit_count FROM (
-			SELECT space_key, visited_at, name, source, visit_count FROM footprints.visitors
-			WHERE visitor_key = $1 AND visitor_id = $2 AND (visited_at, space_key) < ($3, $4) AND visited_at >= $5
-				AND get_byte(uuid_send(space_key), 0) = ANY($6::smallint[])
+	}, `SELECT space_key, visited_at, `+spaceIDSQL+`, name, source, visit_count FROM (`+spacesVisitedSQL+`
 			ORDER BY visited_at DESC, space_key DESC LIMIT $7) AS page`,
 		visit.KeyOfVisitor(visitor), visitor, at, [16]byte(before), rows.Since, smallints(partitions), rows.Limit)
 }
+
+var spacesVisitedSQL = entriesOfSQL(relationSQL, `$1`, firstSpaceSQL, lastSpaceSQL, `AND visitor_id = $2
+	AND (visited_at, space_key) < ($3, $4) AND visited_at >= $5 AND get_byte(uuid_send(space_key), 0) = ANY($6::smallint[])`)
 
 // Relations is a page of a list. The next Send fills it in.
 type Relations struct {
@@ -69,9 +72,12 @@ func (snap *Snapshot) Blocks(space visit.SpaceKey, rows visit.Range) *Relations 
 func (snap *Snapshot) AllSpacesVisited(visitor string, after visit.SpaceKey, since visit.Time, limit int) *Relations {
 	return snap.relations(limit, `SELECT visited_at, 0, `+spaceIDSQL+`,
 			coalesce((SELECT nullif(name, '') FROM footprints.members WHERE key = $5), name), source, visit_count
-		FROM footprints.visitors WHERE visitor_key = $1 AND visitor_id = $2 AND space_key > $3 AND visited_at >= $4
-		ORDER BY space_key LIMIT $6`, visit.KeyOfVisitor(visitor), visitor, [16]byte(after), since, [16]byte(visit.KeyOfMember(visitor)))
+		FROM (`+allSpacesVisitedSQL+` LIMIT $6) AS page
+		ORDER BY space_key`, visit.KeyOfVisitor(visitor), visitor, [16]byte(after), since, [16]byte(visit.KeyOfMember(visitor)))
 }
+
+var allSpacesVisitedSQL = entriesOfSQL(relationSQL, `$1`, `$3`, lastSpaceSQL,
+	`AND visitor_id = $2 AND space_key > $3 AND visited_at >= $4 ORDER BY slot, space_key LIMIT $6`)
 
 // AllSpacesBlocking asks for the spaces that block a visitor, in the order of their keys.
 func (snap *Snapshot) AllSpacesBlocking(visitor string, after visit.SpaceKey, limit int) *Relations {

@@ -147,7 +147,7 @@ func (t *tx) readStoredEntries(entries []*StoredEntry) {
 	)
 	t.each(append(row.columns(), &n), func() error { entries[n-1].Entry = row.entry(); return nil }, `
 		SELECT found.*, n FROM unnest($1::uuid[], $2::bigint[]) WITH ORDINALITY AS wanted (space, visitor, n), LATERAL (
-			SELECT `+entrySQL+` FROM footprints.visitors WHERE visitor_key = visitor AND space_key = space OFFSET 0) AS found`, spaces, visitors)
+			SELECT `+entrySQL+` FROM footprints.visitors WHERE `+isEntrySQL+` OFFSET 0) AS found`, spaces, visitors)
 }
 
 // EachEntry has the next Send call fn for the visible rows of a space from a time on, newest first, up to a limit.

@@ -88,15 +88,14 @@ func (t *tx) queueAlike(changes []SpaceChange) int {
 		spaces, visitors, ids = append(spaces, scope.Space), append(visitors, int64(scope.Visitor)), append(ids, c.Visitor)
 	}
 	// The stored id is compared too, since another id may share its key.
-	const matching = ` USING unnest($1::uuid[], $2::bigint[], $3::text[]) AS wanted (space, visitor, id)
-		WHERE visitor_key = visitor AND space_key = space AND visitor_id = wanted.id`
+	const matching = ` USING unnest($1::uuid[], $2::bigint[], $3::text[]) AS wanted (space, visitor, id) WHERE visitor_id = wanted.id AND `
 	switch {
 	case first.Kind == Unblocked:
-		t.queue(`DELETE FROM footprints.blocks`+matching, spaces, visitors, ids)
+		t.queue(`DELETE FROM footprints.blocks`+matching+`visitor_key = visitor AND space_key = space`, spaces, visitors, ids)
 	case first.Visitor == "":
 		t.queueEraseSpaces(spaces)
 	default:
-		t.queue(`WITH gone AS (DELETE FROM footprints.visitors`+matching+` RETURNING space_key, hidden)`+uncountRowsSQL, spaces, visitors, ids)
+		t.queue(`WITH gone AS (DELETE FROM footprints.visitors`+matching+isEntrySQL+` RETURNING space_key, hidden)`+uncountRowsSQL, spaces, visitors, ids)
 		t.queueSupersedeBlocks(first.Kind, spaces, visitors)
 	}
 	if first.Kind == Blocked {

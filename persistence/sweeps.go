@@ -114,16 +114,16 @@ func (t *tx) claimSweeps(ctx context.Context) ([]*sweep, error) {
 			SELECT 0, 0::bigint, NULL::footprints.sweeps, 0::bigint, 0
 			UNION ALL
 			SELECT n + 1, total + ahead.rows, w.sweep, ahead.rows, coalesce(ahead.last, 0) FROM taken,
-				LATERAL (SELECT s AS sweep FROM footprints.sweeps s WHERE version = (SELECT versions[n + 1] FROM free) OFFSET 0) AS w,
-				LATERAL (SELECT count(*) AS rows, max(get_byte(uuid_send(space_key), 0)) AS last FROM (
-					SELECT space_key FROM footprints.visitors WHERE visitor_key = (w.sweep).visitor_key
-						AND space_key >= rpad(encode(substr((w.sweep).remaining, 1, 1), 'hex'), 32, '0')::uuid
-					ORDER BY space_key LIMIT $2) AS first) AS ahead
+				LATERAL (SELECT s AS sweep, rpad(encode(substr(remaining, 1, 1), 'hex'), 32, '0')::uuid AS first
+					FROM footprints.sweeps s WHERE version = (SELECT versions[n + 1] FROM free) OFFSET 0) AS w,
+				LATERAL (SELECT count(*) AS rows, max(get_byte(uuid_send(space_key), 0)) AS last FROM (`+rowsAheadSQL+` LIMIT $2) AS rows) AS ahead
 			WHERE total < $3)
 		SELECT (sweep).version, (sweep).member_key, (sweep).erase, (sweep).hidden, (sweep).remaining, rows, last FROM taken WHERE n > 0`,
 		stepSweeps, sweepRows, stepRows)
 	return sweeps, t.send(ctx)
 }
+
+var rowsAheadSQL = entriesOfSQL(`space_key`, `(w.sweep).visitor_key`, `w.first`, lastSpaceSQL, `ORDER BY slot`)
 
 // lockForSweeps locks the wanted partitions that are free, and narrows the sweeps to those.
 func (t *tx) lockForSweeps(ctx context.Context, sweeps []*sweep) ([]*sweep, error) {
@@ -167,11 +167,7 @@ func (t *tx) sweepRows(ctx context.Context, sweeps []*sweep) error {
 	t.each([]any{&n, &space}, func() error { sweeps[n-1].spaces = append(sweeps[n-1].spaces, space[:]...); return nil }, `
 		WITH found AS MATERIALIZED (
 			SELECT n, erase, hide, own.* FROM unnest($1::uuid[], $2::bigint[], $3::uuid[], $4::uuid[], $5::bytea[], $6::boolean[], $7::boolean[])
-				WITH ORDINALITY AS w (member, visitor, first, last, partitions, erase, hide, n), LATERAL (
-				SELECT ctid AS place, space_key, hidden FROM footprints.visitors
-				WHERE visitor_key = visitor AND space_key BETWEEN first AND last
-					AND position(substr(uuid_send(space_key), 1, 1) IN partitions) > 0 AND footprints.member_key(visitor_id) = member
-				OFFSET 0) AS own
+				WITH ORDINALITY AS w (member, visitor, first, last, partitions, erase, hide, n), LATERAL (`+rowsToSweepSQL+` OFFSET 0) AS own
 		), deleted AS (
 			DELETE FROM footprints.visitors WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE erase))
 		), flipped AS (
@@ -184,6 +180,9 @@ func (t *tx) sweepRows(ctx context.Context, sweeps []*sweep) error {
 	t.queueEraseBlockedEntries(visitors, partitions, erase)
 	return t.send(ctx)
 }
+
+var rowsToSweepSQL = entriesOfSQL(`ctid AS place, space_key, hidden`, `visitor`, `first`, `last`,
+	`AND position(substr(uuid_send(space_key), 1, 1) IN partitions) > 0 AND footprints.member_key(visitor_id) = member`)
 
 // versionByPartitionSQL is the version of the tombstone c in each partition.
 const versionByPartitionSQL = `coalesce(c.by_partition, array_fill(c.version, ARRAY[256]))`

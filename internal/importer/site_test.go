@@ -122,6 +122,7 @@ func (s *site) portrait() (lines []string) {
 	slices.Sort(lines)
 	if wrong := pgtest.Exec(s.t, s.database, `SELECT FROM footprints.spaces
 		WHERE visitors <> (SELECT count(*) FROM footprints.visitors WHERE space_key = key AND NOT hidden)
+		UNION ALL SELECT FROM footprints.visitors GROUP BY space_key, visitor_key HAVING count(*) > 1
 		UNION ALL SELECT FROM footprints.visitors v JOIN footprints.spaces s ON s.key = space_key
 		LEFT JOIN footprints.members m ON m.key = footprints.member_key(visitor_id)
 		WHERE visited_at NOT BETWEEN oldest_at AND newest_at OR mark > late_mark OR hidden <> (coalesce(state, 0) <> 0)`); wrong > 0 {

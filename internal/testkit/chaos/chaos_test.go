@@ -114,6 +114,7 @@ func (p plan) run(t *testing.T, binary string) {
 	r.finish()
 	t.Logf("%d faults over %d answered operations, in %d requests\n%s", total, r.traffic.answered(), r.traffic.requests.Load(), r.summary(struck))
 	r.check()
+	r.checkEntriesAreUnique()
 	for _, f := range kinds {
 		if *isLong && struck[f.name] == 0 {
 			t.Errorf("%q never struck", f.name)

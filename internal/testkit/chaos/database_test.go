@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"footprints/internal/testkit/pgtest"
 )
 
 // The triggers change no row. They are deferred, so the test can hold a transaction that has already been told to commit.
@@ -34,6 +36,14 @@ func (r *run) exec(conn *pgx.Conn, sql string, args ...any) {
 	r.t.Helper()
 	_, err := conn.Exec(r.t.Context(), sql, args...)
 	must(r.t, err)
+}
+
+// checkEntriesAreUnique stands in for a constraint, which the table does not have.
+func (r *run) checkEntriesAreUnique() {
+	const repeated = `SELECT FROM footprints.visitors GROUP BY space_key, visitor_key HAVING count(*) > 1`
+	if count := pgtest.Exec(r.t, r.postgres.URL(), repeated); count > 0 {
+		r.t.Errorf("%d entries have more than one row", count)
+	}
 }
 
 // atGate calls provoke, and then strike while the node's next flush, append, change or release is about to commit.
