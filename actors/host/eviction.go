@@ -115,7 +115,7 @@ func (h *Host) EvictIdle() {
 // Tidy has the actors of a partition drop what has expired.
 func (h *Host) Tidy(partition visit.Partition) {
 	h.do(partition, func(p *Partition) {
-		for _, a := range p.activations {
+		for _, a := range p.activations.all() {
 			p.tell(a, Actor.Tidy)
 		}
 	})

@@ -29,7 +29,7 @@ type Actor interface {
 	Loaded(l *Load)
 	// Tidy is called about once a minute, to drop what has expired.
 	Tidy()
-	// Bytes estimates the actor's memory, with the host's own Overhead.
+	// Bytes estimates the actor's memory, with the host's own Overhead. It is called before and after each turn.
 	Bytes() int
 }
 

@@ -31,7 +31,7 @@ func (c *counter) Handle(m *Message) *Load {
 
 func (c *counter) Loaded(*Load) { c.loaded = true }
 func (*counter) Tidy()          {}
-func (*counter) Bytes() int     { return 1000 }
+func (*counter) Bytes() int     { return 1024 }
 
 type testHost struct {
 	*Host
@@ -81,7 +81,7 @@ func TestABatchOfColdActorsLoadsOnce(t *testing.T) {
 		b.Add(&Message{Key: Key{byte(i % 64), byte(i / 64)}})
 	}
 	h.Deliver(&b)
-	if stats := h.Stats(); h.fetches.Load() != 1 || stats.Active != 600 || stats.Bytes != 600_000 {
+	if stats := h.Stats(); h.fetches.Load() != 1 || stats.Active != 600 || stats.Bytes != 600*1024 {
 		t.Fatalf("%d fetches gave %+v", h.fetches.Load(), stats)
 	}
 }
@@ -130,7 +130,7 @@ func TestIdleAndColdActorsAreEvicted(t *testing.T) {
 	h.now.Add(int64(20 * time.Second))
 	h.turnsOf(hot)
 	h.EvictIdle()
-	h.maxBytes.Store(2000)
+	h.maxBytes.Store(2 * 1024)
 	h.Trim()
 	h.maxBytes.Store(1 << 30)
 	for key, want := range map[Key]int{idle: 1, cold: 1, hot: 2, pinned: 2} {

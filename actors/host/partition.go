@@ -27,7 +27,7 @@ type Partition struct {
 	activationProps *actor.Props
 	spawning        *activation
 	isOpen          bool
-	activations     map[Key]*activation
+	activations     directory
 	byUse           activation // the head of a ring of the activations that are not loading
 }
 
@@ -56,7 +56,7 @@ func (a *activation) Receive(ctx actor.Context) {
 }
 
 func spawnPartition(h *Host, name string) *Partition {
-	p := &Partition{host: h, activations: map[Key]*activation{}}
+	p := &Partition{host: h}
 	p.byUse.newer, p.byUse.older = &p.byUse, &p.byUse
 	p.coldest.Store(math.MaxInt64)
 	p.activationProps = actor.PropsFromProducer(func() actor.Actor { return p.spawning },
@@ -105,7 +105,7 @@ func (p *Partition) deliver(m *Message) (load *Load, finished bool) {
 		m.Err = ErrClosed
 		return nil, true
 	}
-	a := p.activations[m.Key]
+	a := p.activations.find(m.Key)
 	if a == nil && m.OnlyIfActive {
 		return nil, true
 	}
@@ -133,7 +133,8 @@ func (p *Partition) activate(key Key) *activation {
 	a := &activation{key: key, actor: p.host.config.New(key)}
 	p.spawning = a
 	a.pid = p.host.config.System.Root.Spawn(p.activationProps)
-	p.activations[key], p.spawning = a, nil
+	p.spawning = nil
+	p.activations.add(a, a.mailbox.invoker.(actor.Context))
 	p.host.active.Add(1)
 	return a
 }
@@ -147,7 +148,8 @@ func (p *Partition) tell(a *activation, message any) (ok bool) {
 		}
 	}()
 	a.mailbox.PostUserMessage(message)
-	if bytes := int32(min(a.actor.Bytes(), math.MaxInt32)); bytes != a.bytes {
+	// Rounding up spares most turns a write to the counter that all partitions share.
+	if bytes := int32(min(a.actor.Bytes()+63, math.MaxInt32)) &^ 63; bytes != a.bytes {
 		p.host.bytes.Add(int64(bytes - a.bytes))
 		a.bytes = bytes
 	}
@@ -156,7 +158,7 @@ func (p *Partition) tell(a *activation, message any) (ok bool) {
 
 func (p *Partition) finishLoad(l *Load) {
 	a := l.activation
-	if p.activations[a.key] != a {
+	if p.activations.find(a.key) != a {
 		return // it was stopped meanwhile
 	}
 	if l.Err != nil && l.Required {
@@ -188,7 +190,7 @@ func (p *Partition) stop(a *activation, why error) {
 	}
 	a.held = nil
 	p.unlink(a)
-	delete(p.activations, a.key)
+	p.activations.remove(a)
 	p.host.config.System.Root.Stop(a.pid)
 	p.host.active.Add(-1)
 	p.host.bytes.Add(-int64(a.bytes))
@@ -199,14 +201,13 @@ func (p *Partition) IsOpen() bool { return p.isOpen }
 
 // Tell runs fn in a turn of an actor, even one that is loading. It activates none, and reports whether there was one.
 func (p *Partition) Tell(key Key, fn func(Actor)) bool {
-	a := p.activations[key]
+	a := p.activations.find(key)
 	return a != nil && p.tell(a, fn)
 }
 
 // StopAll takes every actor out of memory.
 func (p *Partition) StopAll() {
-	for _, a := range p.activations {
+	for _, a := range p.activations.all() {
 		p.stop(a, ErrClosed)
 	}
-	p.activations = map[Key]*activation{} // a map never shrinks
 }
