@@ -69,7 +69,7 @@ func TestMutualSeesTheWritesBeforeItInItsBatch(t *testing.T) {
 	r := newRig(t, nil)
 	r.must(visitBy("ann", "bob"), visitBy("bob", "ann"))
 	list := &command.ListVisitors{Space: "bob", Limit: 1, WithMutual: true}
-	if page := r.must(&command.GetStats{Space: "eve"}, &command.RemoveEntry{Space: "ann", Visitor: "bob"}, list).(*command.Page); page.Entries[0].Mutual {
+	if page := r.must(&command.GetStats{Space: "eve"}, &command.RemoveEntry{Space: "ann", Visitor: "bob"}, list).(*command.Page); page.AppendEntries(nil)[0].Mutual {
 		t.Fatalf("got %v", page)
 	}
 }

@@ -164,7 +164,7 @@ func TestAMemberKeepsTheirStateUntilAllTheirEntriesAreBack(t *testing.T) {
 			r.check(r.owner.Feed.Refetch(t.Context()))
 		}
 		finish()
-		if e := r.top("bob"); e.At != first.At || e.Count != 1 {
+		if e := r.top("bob"); int64(e.At) != first.At || e.Count != 1 {
 			t.Fatalf("after being %s, got %v", state, e)
 		}
 		if r.record(visitBy("ann", "bob")); r.top("bob").Count != 2 {

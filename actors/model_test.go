@@ -217,7 +217,7 @@ func (m *model) unread(space string) (count int32) {
 func (m *model) row(space string, e *modelEntry) *command.Entry {
 	member := m.member(e.visitor)
 	return &command.Entry{
-		At: int64(e.At), Key: int64(e.Key), Visitor: e.visitor, Name: cmp.Or(member.name, e.name), Data: member.data, Source: e.source,
+		At: e.At, Visitor: e.visitor, Name: cmp.Or(member.name, e.name), Data: member.data, Source: e.source,
 		Count: int64(len(e.times)), Unread: m.isUnread(space, e),
 	}
 }
@@ -236,10 +236,11 @@ func (m *model) read(c command.Command) proto.Message {
 	case *command.ListVisitors:
 		return m.page(c)
 	case *command.GetVisitor:
+		page := &command.Page{}
 		if e := m.space(c.Space).entries[c.Visitor]; m.isListed(e) {
-			return &command.Page{Entries: []*command.Entry{m.row(c.Space, e)}}
+			page.Add(m.row(c.Space, e))
 		}
-		return &command.Page{}
+		return page
 	case *command.GetStats:
 		s := m.space(c.Space)
 		return &command.Stats{
@@ -278,17 +279,19 @@ func relationsIn(rows []visit.Relation, r visit.Range) *command.Relations {
 
 func (m *model) page(c *command.ListVisitors) *command.Page {
 	page, rows := &command.Page{}, c.Range(0)
+	var entries []command.Entry
 	for _, e := range m.listed(c.Space) {
 		if !rows.Contains(e.Position) {
 			continue
 		}
-		if page.More = len(page.Entries) == rows.Limit; page.More {
+		if page.More = len(entries) == rows.Limit; page.More {
 			break
 		}
 		row := m.row(c.Space, e)
 		row.Mutual = c.WithMutual && m.isListed(m.space(e.visitor).entries[c.Space])
-		page.Entries = append(page.Entries, row)
+		entries = append(entries, *row)
 	}
+	page.SetEntries(entries)
 	return page
 }
 

@@ -242,11 +242,17 @@ func (d *driver) compare(commands ...command.Command) (got proto.Message) {
 
 // dropCommonStart leaves the first difference between two pages at the front.
 func dropCommonStart(got, want proto.Message) {
-	a, _ := got.(*command.Page)
-	b, _ := want.(*command.Page)
-	for len(a.GetEntries()) > 0 && len(b.GetEntries()) > 0 && proto.Equal(a.Entries[0], b.Entries[0]) {
-		a.Entries, b.Entries = a.Entries[1:], b.Entries[1:]
+	gotPage, isPage := got.(*command.Page)
+	wantPage, wantsPage := want.(*command.Page)
+	if !isPage || !wantsPage {
+		return
 	}
+	a, b := gotPage.AppendEntries(nil), wantPage.AppendEntries(nil)
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	gotPage.SetEntries(a)
+	wantPage.SetEntries(b)
 }
 
 // dropUnasked clears the limiter's figures, which have tests of their own, and what the command did not ask for.
@@ -260,9 +266,11 @@ func dropUnasked(c command.Command, result proto.Message) {
 		}
 	case *command.Page:
 		if list, ok := c.(*command.ListVisitors); ok && !list.WithCounts {
-			for _, e := range result.Entries {
-				e.Count = 0
+			entries := result.AppendEntries(nil)
+			for i := range entries {
+				entries[i].Count = 0
 			}
+			result.SetEntries(entries)
 		}
 	}
 }
@@ -272,8 +280,9 @@ func (d *driver) readAll(space string) {
 	c := d.listVisitors(space)
 	c.WithMutual = d.oneIn(5)
 	for page := d.compare(d.stats(space), d.anyRead(space), c).(*command.Page); page.More; page = d.compare(c).(*command.Page) {
-		last := page.Entries[len(page.Entries)-1]
-		c.AfterAt, c.AfterKey = last.At, last.Key
+		entries := page.AppendEntries(nil)
+		last := entries[len(entries)-1].Position()
+		c.AfterAt, c.AfterKey = int64(last.At), int64(last.Key)
 	}
 }
 

@@ -17,18 +17,15 @@ const maxDigestScan = 100_000
 
 // addMutual looks each listed visitor's own space up, for the pages that ask. That is one query on each node.
 func (s *Service) addMutual(b batch) {
-	type row struct {
-		entry *command.Entry
-		reply *command.Reply
-	}
 	var (
-		rows    []row
+		pages   []int
 		lookups []command.Command
 	)
 	for i, c := range b.commands {
 		if list, ok := c.(*command.ListVisitors); ok && list.WithMutual && b.replies[i].Err == nil {
-			for _, e := range b.replies[i].Result.(*command.Page).Entries {
-				rows, lookups = append(rows, row{e, &b.replies[i]}), append(lookups, &command.GetVisitor{Space: e.Visitor, Visitor: list.Space})
+			pages = append(pages, i)
+			for rows := b.replies[i].Result.(*command.Page).Reader(); rows.Next(); {
+				lookups = append(lookups, &command.GetVisitor{Space: rows.Visitor, Visitor: list.Space})
 			}
 		}
 	}
@@ -37,12 +34,18 @@ func (s *Service) addMutual(b batch) {
 	}
 	found := b.with(lookups...)
 	s.router.deliver(found)
-	for i, reply := range found.replies {
-		if reply.Err != nil {
-			rows[i].reply.Err = reply.Err
-		} else {
-			rows[i].entry.Mutual = len(reply.Result.(*command.Page).Entries) > 0
+	for _, i := range pages {
+		page := b.replies[i].Result.(*command.Page)
+		entries := page.AppendEntries(nil)
+		for j, reply := range found.replies[:len(entries)] {
+			if reply.Err != nil {
+				b.replies[i].Err = reply.Err
+			} else {
+				entries[j].Mutual = !reply.Result.(*command.Page).IsEmpty()
+			}
 		}
+		page.SetEntries(entries)
+		found.replies = found.replies[len(entries):]
 	}
 }
 

@@ -185,17 +185,19 @@ func (r *rig) record(v *command.RecordVisit) *command.VisitResult {
 }
 
 // list pages through a whole list.
-func (r *rig) list(c *command.ListVisitors) (all []*command.Entry) {
+func (r *rig) list(c *command.ListVisitors) (all []command.Entry) {
 	r.t.Helper()
 	for {
 		page := r.must(c).(*command.Page)
-		if page.More && len(page.Entries) != int(c.Limit) || c.AfterAt != 0 && len(page.Entries) == 0 {
-			r.t.Fatalf("a page of %d after %d, with limit %d, says more = %v", len(page.Entries), len(all), c.Limit, page.More)
+		entries := page.AppendEntries(nil)
+		if page.More && len(entries) != int(c.Limit) || c.AfterAt != 0 && len(entries) == 0 {
+			r.t.Fatalf("a page of %d after %d, with limit %d, says more = %v", len(entries), len(all), c.Limit, page.More)
 		}
-		if all = append(all, page.Entries...); !page.More {
+		if all = append(all, entries...); !page.More {
 			return all
 		}
-		c.AfterAt, c.AfterKey = all[len(all)-1].At, all[len(all)-1].Key
+		last := all[len(all)-1].Position()
+		c.AfterAt, c.AfterKey = int64(last.At), int64(last.Key)
 	}
 }
 
@@ -217,7 +219,7 @@ func (r *rig) expectIDs(space string, want ...string) {
 // top is the newest entry of a space, with its count.
 func (r *rig) top(space string) *command.Entry {
 	r.t.Helper()
-	return r.must(&command.ListVisitors{Space: space, Limit: 1, WithCounts: true}).(*command.Page).Entries[0]
+	return &r.must(&command.ListVisitors{Space: space, Limit: 1, WithCounts: true}).(*command.Page).AppendEntries(nil)[0]
 }
 
 func (r *rig) stats(space string) *command.Stats {

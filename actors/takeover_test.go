@@ -64,7 +64,7 @@ func TestAVisitThatTwoOwnersAcceptedCountsOnce(t *testing.T) {
 			again := r.record(keyed)
 			c.finish(r, drain)
 			for range 2 {
-				if top, stats := r.top("bob"), r.stats("bob"); stats.Total != c.want || top.Count != c.want || top.At != again.At {
+				if top, stats := r.top("bob"), r.stats("bob"); stats.Total != c.want || top.Count != c.want || int64(top.At) != again.At {
 					t.Fatalf("got %v and a total of %d, want %d visits, the last at %d", top, stats.Total, c.want, again.At)
 				}
 				r.flush()

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"footprints/actors/command"
 	"footprints/internal/visit"
 )
 
@@ -42,11 +41,9 @@ func serveBatch(c *call, route *route) error {
 			return errTooManyRows
 		}
 	}
-	replies, err := c.do()
-	if err != nil {
+	if err := c.do(); err != nil {
 		return err
 	}
-	defer command.Release(replies)
 	c.raw(`{"responses":[`)
 	for i := range requests {
 		requests[i].appendResponse()

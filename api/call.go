@@ -168,20 +168,19 @@ func errTooLarge(limit int) error {
 func (c *call) routedPath() string { return cmp.Or(c.r.URL.RawPath, c.r.URL.Path) }
 
 // do sends the commands of all the requests to the Service, and hands each request its replies.
-func (c *call) do() (replies []command.Reply, err error) {
+func (c *call) do() error {
 	if err := c.charge(commandBytes*len(c.commands) + rowBytes*c.rows); err != nil || len(c.commands) == 0 {
-		return nil, err
+		return err
 	}
 	c.releaseInput()
-	replies = c.server.Service.Do(c.r.Context(), c.caller, c.commands)
+	replies := c.server.Service.Do(c.r.Context(), c.caller, c.commands)
 	c.output = outputs.Get().(*[]byte)
 	c.out = *c.output
-	rest := replies
 	for i := range c.requests {
 		r := &c.requests[i]
-		r.replies, rest = rest[:r.commandCount], rest[r.commandCount:]
+		r.replies, replies = replies[:r.commandCount], replies[r.commandCount:]
 	}
-	return replies, nil
+	return nil
 }
 
 // serveAlone serves an ordinary route as a whole HTTP request.
@@ -193,11 +192,9 @@ func serveAlone(c *call, route *route) error {
 	if err != nil {
 		return err
 	}
-	replies, err := c.do()
-	if err != nil {
+	if err := c.do(); err != nil {
 		return err
 	}
-	defer command.Release(replies)
 	status, err := route.render(r)
 	if r.quota != nil {
 		setRateLimit(c.w.Header(), r.quota)

@@ -134,23 +134,25 @@ func (e *export) writeRelations(appendRow func(*command.Relation), pageAfter fun
 }
 
 func (e *export) writeVisitors() error {
-	for last := (*command.Entry)(nil); ; {
+	for after := (visit.Position{}); ; {
 		page, err := resultOf[command.Page](e.run(&command.ListVisitors{
-			Space: e.id, AfterAt: last.GetAt(), AfterKey: last.GetKey(), Limit: command.MaxRows, WithCounts: true,
+			Space: e.id, AfterAt: int64(after.At), AfterKey: int64(after.Key), Limit: command.MaxRows, WithCounts: true,
 		}))
 		if err != nil {
 			return err
 		}
-		for _, last = range page.Entries {
+		rows := page.Reader()
+		for rows.Next() {
 			if err := e.makeRoom(); err != nil {
 				return err
 			}
-			e.appendEntry(last, includeCount)
+			e.appendEntry(&rows.Entry, includeCount)
 			e.raw(",")
 		}
 		if !page.More {
 			return nil
 		}
+		after = rows.Position()
 	}
 }
 

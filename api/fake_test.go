@@ -80,12 +80,12 @@ func (f *fakeService) fixedReply(c command.Command) command.Reply {
 	case *command.GetStats:
 		return command.Reply{Result: fixedStats}
 	case *command.ListVisitors:
-		page := command.NewPage()
+		page := command.NewPage(len(f.entries), 32*len(f.entries))
+		page.More = true
 		for i := range f.entries {
 			e := &f.entries[i]
-			page.Add(e.Position, e.Visitor, e.Name, e.Source).Unread = true
+			page.Add(&command.Entry{At: e.At, Visitor: e.Visitor, Name: e.Name, Source: e.Source, Unread: true})
 		}
-		page.More = true
 		return command.Reply{Result: page}
 	}
 	return command.Reply{}

@@ -12,11 +12,8 @@ import (
 	"footprints/internal/visit"
 )
 
-const (
-	defaultLimit = 20
-	// maxParameters is the most query parameters that any route takes.
-	maxParameters = 5
-)
+// maxParameters is the most query parameters that any route takes.
+const maxParameters = 5
 
 // request is one use of a route, alone or inside a batch.
 type request struct {
@@ -163,7 +160,7 @@ func (r *request) wordsParameter(name string, vocabulary []string) (set wordSet,
 
 // limit reads the length of a page, and counts it among the rows that the call asks for.
 func (r *request) limit(maxLimit int64) (int32, error) {
-	limit := int64(defaultLimit)
+	limit := int64(command.UsualPage)
 	if text := r.parameter("limit"); text != "" {
 		var err error
 		if limit, err = strconv.ParseInt(text, 10, 32); err != nil || limit < 1 || limit > maxLimit {

@@ -45,13 +45,14 @@ func renderVisitors(r *request) (int, error) {
 		return 0, err
 	}
 	r.raw(`{"visitors":[`)
-	for _, entry := range page.Entries {
-		r.appendEntry(entry, r.include)
+	rows := page.Reader()
+	for rows.Next() {
+		r.appendEntry(&rows.Entry, r.include)
 		r.raw(",")
 	}
 	r.closeList()
-	if page.More && len(page.Entries) > 0 {
-		r.cursor(page.Entries[len(page.Entries)-1].Position(), r.id)
+	if page.More && !page.IsEmpty() {
+		r.cursor(rows.Position(), r.id)
 	}
 	if r.include.has(includeStats) {
 		stats, err := result[command.Stats](r, 1)
@@ -76,10 +77,10 @@ func renderLookup(r *request) (int, error) {
 		return 0, err
 	}
 	r.raw(`{"visitor":`)
-	if len(page.Entries) == 0 {
-		r.raw("null")
+	if rows := page.Reader(); rows.Next() {
+		r.appendEntry(&rows.Entry, includeCount)
 	} else {
-		r.appendEntry(page.Entries[0], includeCount)
+		r.raw("null")
 	}
 	r.raw("}")
 	return http.StatusOK, nil
@@ -89,7 +90,7 @@ func renderLookup(r *request) (int, error) {
 // prefixes, which the compiler turns into plain stores.
 func (e *encoder) appendEntry(entry *command.Entry, include wordSet) {
 	out := appendString(append(e.out, `{"visitor_id":`...), entry.Visitor)
-	out = appendVisitDetails(out, entry.Name, entry.Data, entry.Source, entry.At)
+	out = appendVisitDetails(out, entry.Name, entry.Data, entry.Source, int64(entry.At))
 	if include.has(includeCount) {
 		out = strconv.AppendInt(append(out, `,"visit_count":`...), entry.Count, 10)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -62,8 +63,8 @@ func theRig(t *testing.T) *rig {
 func (r *rig) Wake()                      { r.woken.Add(1) }
 func (r *rig) ClusterTime() time.Duration { return time.Hour + time.Since(r.began) }
 
-var longestEntry = &command.Entry{
-	At: 1 << 60, Key: 1, Count: 1 << 40, Unread: true, Mutual: true, Source: strings.Repeat("s", 32),
+var longestEntry = command.Entry{
+	At: 1 << 60, Count: 1 << 40, Unread: true, Mutual: true, Source: strings.Repeat("s", 32),
 	Visitor: strings.Repeat("v", visit.MaxID), Name: strings.Repeat("n", visit.MaxName), Data: strings.Repeat("d", 1024),
 }
 
@@ -75,9 +76,7 @@ func (r *rig) Serve(_ context.Context, _ time.Time, commands []command.Command, 
 			replies[i].Result = &command.VisitResult{At: c.At}
 		case *command.ListVisitors:
 			page := &command.Page{}
-			for range c.Limit {
-				page.Entries = append(page.Entries, longestEntry)
-			}
+			page.SetEntries(slices.Repeat([]command.Entry{longestEntry}, int(c.Limit)))
 			replies[i].Result = page
 		case *command.GetStats:
 			replies[i].Err = command.ErrNotOwner

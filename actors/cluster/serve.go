@@ -119,7 +119,6 @@ func (p *Peers) serve(call *wire.Call) (answer *wire.Answer) {
 	replies := make([]command.Reply, len(commands))
 	p.local.Serve(p.ctx, time.Now().Add(timeLeft), commands, replies)
 	answer = newAnswer(call.Id, replies)
-	command.Release(replies)
 	if sizeOf(answer.Responses) > maxAnswer {
 		return failedAnswer(call.Id, errBigAnswer)
 	}

@@ -39,7 +39,7 @@ func TestTheLargestBatchFits(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, reply := range replies {
-		if entries := reply.Result.(*command.Page).Entries; len(entries) != 20 || !proto.Equal(entries[19], longestEntry) {
+		if entries := reply.Result.(*command.Page).AppendEntries(nil); len(entries) != 20 || entries[19] != longestEntry {
 			t.Fatalf("a page has %d entries", len(entries))
 		}
 	}

@@ -5,4 +5,4 @@ plugins:
     opt: paths=source_relative
   - local: [go, run, github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.0]
     out: .
-    opt: [paths=source_relative, features=marshal+unmarshal+unmarshal_unsafe+size+pool, pool=footprints/actors/command.Page]
+    opt: [paths=source_relative, features=marshal+unmarshal+unmarshal_unsafe+size]

@@ -1053,9 +1053,10 @@ func (x *GetVisitor) GetVisitor() string {
 
 // Page is part of a space's list, newest first.
 type Page struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Entries       []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	More          bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entries, packed as page.go describes.
+	Rows          []byte `protobuf:"bytes,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	More          bool   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1090,9 +1091,9 @@ func (*Page) Descriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *Page) GetEntries() []*Entry {
+func (x *Page) GetRows() []byte {
 	if x != nil {
-		return x.Entries
+		return x.Rows
 	}
 	return nil
 }
@@ -1100,115 +1101,6 @@ func (x *Page) GetEntries() []*Entry {
 func (x *Page) GetMore() bool {
 	if x != nil {
 		return x.More
-	}
-	return false
-}
-
-type Entry struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	At      int64                  `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
-	Key     int64                  `protobuf:"fixed64,2,opt,name=key,proto3" json:"key,omitempty"`
-	Visitor string                 `protobuf:"bytes,3,opt,name=visitor,proto3" json:"visitor,omitempty"`
-	Name    string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	// The member's data: a compact JSON object, or empty.
-	Data          string `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
-	Source        string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
-	Count         int64  `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
-	Unread        bool   `protobuf:"varint,8,opt,name=unread,proto3" json:"unread,omitempty"`
-	Mutual        bool   `protobuf:"varint,9,opt,name=mutual,proto3" json:"mutual,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Entry) Reset() {
-	*x = Entry{}
-	mi := &file_command_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Entry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Entry) ProtoMessage() {}
-
-func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
-func (*Entry) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *Entry) GetAt() int64 {
-	if x != nil {
-		return x.At
-	}
-	return 0
-}
-
-func (x *Entry) GetKey() int64 {
-	if x != nil {
-		return x.Key
-	}
-	return 0
-}
-
-func (x *Entry) GetVisitor() string {
-	if x != nil {
-		return x.Visitor
-	}
-	return ""
-}
-
-func (x *Entry) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Entry) GetData() string {
-	if x != nil {
-		return x.Data
-	}
-	return ""
-}
-
-func (x *Entry) GetSource() string {
-	if x != nil {
-		return x.Source
-	}
-	return ""
-}
-
-func (x *Entry) GetCount() int64 {
-	if x != nil {
-		return x.Count
-	}
-	return 0
-}
-
-func (x *Entry) GetUnread() bool {
-	if x != nil {
-		return x.Unread
-	}
-	return false
-}
-
-func (x *Entry) GetMutual() bool {
-	if x != nil {
-		return x.Mutual
 	}
 	return false
 }
@@ -1228,7 +1120,7 @@ type GetStats struct {
 
 func (x *GetStats) Reset() {
 	*x = GetStats{}
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1132,7 @@ func (x *GetStats) String() string {
 func (*GetStats) ProtoMessage() {}
 
 func (x *GetStats) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[10]
+	mi := &file_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1145,7 @@ func (x *GetStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStats.ProtoReflect.Descriptor instead.
 func (*GetStats) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{10}
+	return file_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetStats) GetSpace() string {
@@ -1302,7 +1194,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1206,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[11]
+	mi := &file_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1219,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{11}
+	return file_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Stats) GetTotal() int64 {
@@ -1407,7 +1299,7 @@ type GetCounts struct {
 
 func (x *GetCounts) Reset() {
 	*x = GetCounts{}
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1311,7 @@ func (x *GetCounts) String() string {
 func (*GetCounts) ProtoMessage() {}
 
 func (x *GetCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[12]
+	mi := &file_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1324,7 @@ func (x *GetCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCounts.ProtoReflect.Descriptor instead.
 func (*GetCounts) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{12}
+	return file_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetCounts) GetSpace() string {
@@ -1468,7 +1360,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1372,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[13]
+	mi := &file_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1385,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{13}
+	return file_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Counts) GetVisits() []int64 {
@@ -1528,7 +1420,7 @@ type MarkSeen struct {
 
 func (x *MarkSeen) Reset() {
 	*x = MarkSeen{}
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1432,7 @@ func (x *MarkSeen) String() string {
 func (*MarkSeen) ProtoMessage() {}
 
 func (x *MarkSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[14]
+	mi := &file_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1445,7 @@ func (x *MarkSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkSeen.ProtoReflect.Descriptor instead.
 func (*MarkSeen) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{14}
+	return file_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *MarkSeen) GetSpace() string {
@@ -1581,7 +1473,7 @@ type RemoveEntry struct {
 
 func (x *RemoveEntry) Reset() {
 	*x = RemoveEntry{}
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1485,7 @@ func (x *RemoveEntry) String() string {
 func (*RemoveEntry) ProtoMessage() {}
 
 func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[15]
+	mi := &file_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1498,7 @@ func (x *RemoveEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveEntry.ProtoReflect.Descriptor instead.
 func (*RemoveEntry) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{15}
+	return file_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RemoveEntry) GetSpace() string {
@@ -1633,7 +1525,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1537,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[16]
+	mi := &file_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1550,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{16}
+	return file_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Block) GetSpace() string {
@@ -1685,7 +1577,7 @@ type Unblock struct {
 
 func (x *Unblock) Reset() {
 	*x = Unblock{}
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1589,7 @@ func (x *Unblock) String() string {
 func (*Unblock) ProtoMessage() {}
 
 func (x *Unblock) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[17]
+	mi := &file_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1602,7 @@ func (x *Unblock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unblock.ProtoReflect.Descriptor instead.
 func (*Unblock) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{17}
+	return file_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Unblock) GetSpace() string {
@@ -1736,7 +1628,7 @@ type EraseSpace struct {
 
 func (x *EraseSpace) Reset() {
 	*x = EraseSpace{}
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1640,7 @@ func (x *EraseSpace) String() string {
 func (*EraseSpace) ProtoMessage() {}
 
 func (x *EraseSpace) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[18]
+	mi := &file_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1653,7 @@ func (x *EraseSpace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseSpace.ProtoReflect.Descriptor instead.
 func (*EraseSpace) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{18}
+	return file_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EraseSpace) GetSpace() string {
@@ -1780,7 +1672,7 @@ type EraseVisitor struct {
 
 func (x *EraseVisitor) Reset() {
 	*x = EraseVisitor{}
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1684,7 @@ func (x *EraseVisitor) String() string {
 func (*EraseVisitor) ProtoMessage() {}
 
 func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[19]
+	mi := &file_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +1697,7 @@ func (x *EraseVisitor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseVisitor.ProtoReflect.Descriptor instead.
 func (*EraseVisitor) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{19}
+	return file_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EraseVisitor) GetVisitor() string {
@@ -1830,7 +1722,7 @@ type UpdateMember struct {
 
 func (x *UpdateMember) Reset() {
 	*x = UpdateMember{}
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +1734,7 @@ func (x *UpdateMember) String() string {
 func (*UpdateMember) ProtoMessage() {}
 
 func (x *UpdateMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[20]
+	mi := &file_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +1747,7 @@ func (x *UpdateMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateMember.ProtoReflect.Descriptor instead.
 func (*UpdateMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{20}
+	return file_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UpdateMember) GetVisitor() string {
@@ -1896,7 +1788,7 @@ type GetMember struct {
 
 func (x *GetMember) Reset() {
 	*x = GetMember{}
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +1800,7 @@ func (x *GetMember) String() string {
 func (*GetMember) ProtoMessage() {}
 
 func (x *GetMember) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[21]
+	mi := &file_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +1813,7 @@ func (x *GetMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMember.ProtoReflect.Descriptor instead.
 func (*GetMember) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{21}
+	return file_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetMember) GetVisitor() string {
@@ -1942,7 +1834,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1954,7 +1846,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[22]
+	mi := &file_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1967,7 +1859,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{22}
+	return file_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Member) GetName() string {
@@ -2006,7 +1898,7 @@ type ListSpacesVisited struct {
 
 func (x *ListSpacesVisited) Reset() {
 	*x = ListSpacesVisited{}
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +1910,7 @@ func (x *ListSpacesVisited) String() string {
 func (*ListSpacesVisited) ProtoMessage() {}
 
 func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[23]
+	mi := &file_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +1923,7 @@ func (x *ListSpacesVisited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpacesVisited.ProtoReflect.Descriptor instead.
 func (*ListSpacesVisited) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{23}
+	return file_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSpacesVisited) GetVisitor() string {
@@ -2082,7 +1974,7 @@ type ListBlocks struct {
 
 func (x *ListBlocks) Reset() {
 	*x = ListBlocks{}
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +1986,7 @@ func (x *ListBlocks) String() string {
 func (*ListBlocks) ProtoMessage() {}
 
 func (x *ListBlocks) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[24]
+	mi := &file_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +1999,7 @@ func (x *ListBlocks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocks.ProtoReflect.Descriptor instead.
 func (*ListBlocks) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{24}
+	return file_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListBlocks) GetSpace() string {
@@ -2153,7 +2045,7 @@ type ExportSpaces struct {
 
 func (x *ExportSpaces) Reset() {
 	*x = ExportSpaces{}
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2057,7 @@ func (x *ExportSpaces) String() string {
 func (*ExportSpaces) ProtoMessage() {}
 
 func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[25]
+	mi := &file_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2070,7 @@ func (x *ExportSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSpaces.ProtoReflect.Descriptor instead.
 func (*ExportSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{25}
+	return file_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExportSpaces) GetVisitor() string {
@@ -2223,7 +2115,7 @@ type ListSpaces struct {
 
 func (x *ListSpaces) Reset() {
 	*x = ListSpaces{}
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2235,7 +2127,7 @@ func (x *ListSpaces) String() string {
 func (*ListSpaces) ProtoMessage() {}
 
 func (x *ListSpaces) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[26]
+	mi := &file_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2248,7 +2140,7 @@ func (x *ListSpaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSpaces.ProtoReflect.Descriptor instead.
 func (*ListSpaces) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{26}
+	return file_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListSpaces) GetVisitedSince() int64 {
@@ -2292,7 +2184,7 @@ type Relations struct {
 
 func (x *Relations) Reset() {
 	*x = Relations{}
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2196,7 @@ func (x *Relations) String() string {
 func (*Relations) ProtoMessage() {}
 
 func (x *Relations) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[27]
+	mi := &file_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2209,7 @@ func (x *Relations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relations.ProtoReflect.Descriptor instead.
 func (*Relations) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{27}
+	return file_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Relations) GetRows() []*Relation {
@@ -2357,7 +2249,7 @@ type Relation struct {
 
 func (x *Relation) Reset() {
 	*x = Relation{}
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2261,7 @@ func (x *Relation) String() string {
 func (*Relation) ProtoMessage() {}
 
 func (x *Relation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[28]
+	mi := &file_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2274,7 @@ func (x *Relation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relation.ProtoReflect.Descriptor instead.
 func (*Relation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{28}
+	return file_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Relation) GetAt() int64 {
@@ -2437,7 +2329,7 @@ type Flush struct {
 
 func (x *Flush) Reset() {
 	*x = Flush{}
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2341,7 @@ func (x *Flush) String() string {
 func (*Flush) ProtoMessage() {}
 
 func (x *Flush) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[29]
+	mi := &file_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2354,7 @@ func (x *Flush) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flush.ProtoReflect.Descriptor instead.
 func (*Flush) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{29}
+	return file_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Flush) GetPartitions() []byte {
@@ -2483,7 +2375,7 @@ type CatchUp struct {
 
 func (x *CatchUp) Reset() {
 	*x = CatchUp{}
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2495,7 +2387,7 @@ func (x *CatchUp) String() string {
 func (*CatchUp) ProtoMessage() {}
 
 func (x *CatchUp) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[30]
+	mi := &file_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2508,7 +2400,7 @@ func (x *CatchUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatchUp.ProtoReflect.Descriptor instead.
 func (*CatchUp) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{30}
+	return file_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CatchUp) GetPartitions() []byte {
@@ -2535,7 +2427,7 @@ type ReserveQuota struct {
 
 func (x *ReserveQuota) Reset() {
 	*x = ReserveQuota{}
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2547,7 +2439,7 @@ func (x *ReserveQuota) String() string {
 func (*ReserveQuota) ProtoMessage() {}
 
 func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[31]
+	mi := &file_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2560,7 +2452,7 @@ func (x *ReserveQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveQuota.ProtoReflect.Descriptor instead.
 func (*ReserveQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{31}
+	return file_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReserveQuota) GetVisitor() string {
@@ -2581,7 +2473,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2593,7 +2485,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[32]
+	mi := &file_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2606,7 +2498,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{32}
+	return file_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Reservation) GetExpiry() int64 {
@@ -2634,7 +2526,7 @@ type RefundQuota struct {
 
 func (x *RefundQuota) Reset() {
 	*x = RefundQuota{}
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2646,7 +2538,7 @@ func (x *RefundQuota) String() string {
 func (*RefundQuota) ProtoMessage() {}
 
 func (x *RefundQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[33]
+	mi := &file_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2659,7 +2551,7 @@ func (x *RefundQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundQuota.ProtoReflect.Descriptor instead.
 func (*RefundQuota) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{33}
+	return file_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RefundQuota) GetVisitor() string {
@@ -2759,20 +2651,10 @@ const file_command_proto_rawDesc = "" +
 	"\n" +
 	"GetVisitor\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x18\n" +
-	"\avisitor\x18\x02 \x01(\tR\avisitor\"O\n" +
-	"\x04Page\x123\n" +
-	"\aentries\x18\x01 \x03(\v2\x19.footprints.command.EntryR\aentries\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"\xc9\x01\n" +
-	"\x05Entry\x12\x0e\n" +
-	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\x10R\x03key\x12\x18\n" +
-	"\avisitor\x18\x03 \x01(\tR\avisitor\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\tR\x04data\x12\x16\n" +
-	"\x06source\x18\x06 \x01(\tR\x06source\x12\x14\n" +
-	"\x05count\x18\a \x01(\x03R\x05count\x12\x16\n" +
-	"\x06unread\x18\b \x01(\bR\x06unread\x12\x16\n" +
-	"\x06mutual\x18\t \x01(\bR\x06mutual\"s\n" +
+	"\avisitor\x18\x02 \x01(\tR\avisitor\".\n" +
+	"\x04Page\x12\x12\n" +
+	"\x04rows\x18\x01 \x01(\fR\x04rows\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"s\n" +
 	"\bGetStats\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x14\n" +
 	"\x05today\x18\x02 \x01(\x03R\x05today\x12\x1a\n" +
@@ -2914,7 +2796,7 @@ func file_command_proto_rawDescGZIP() []byte {
 }
 
 var file_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_command_proto_goTypes = []any{
 	(Outcome)(0),              // 0: footprints.command.Outcome
 	(*Request)(nil),           // 1: footprints.command.Request
@@ -2926,68 +2808,66 @@ var file_command_proto_goTypes = []any{
 	(*ListVisitors)(nil),      // 7: footprints.command.ListVisitors
 	(*GetVisitor)(nil),        // 8: footprints.command.GetVisitor
 	(*Page)(nil),              // 9: footprints.command.Page
-	(*Entry)(nil),             // 10: footprints.command.Entry
-	(*GetStats)(nil),          // 11: footprints.command.GetStats
-	(*Stats)(nil),             // 12: footprints.command.Stats
-	(*GetCounts)(nil),         // 13: footprints.command.GetCounts
-	(*Counts)(nil),            // 14: footprints.command.Counts
-	(*MarkSeen)(nil),          // 15: footprints.command.MarkSeen
-	(*RemoveEntry)(nil),       // 16: footprints.command.RemoveEntry
-	(*Block)(nil),             // 17: footprints.command.Block
-	(*Unblock)(nil),           // 18: footprints.command.Unblock
-	(*EraseSpace)(nil),        // 19: footprints.command.EraseSpace
-	(*EraseVisitor)(nil),      // 20: footprints.command.EraseVisitor
-	(*UpdateMember)(nil),      // 21: footprints.command.UpdateMember
-	(*GetMember)(nil),         // 22: footprints.command.GetMember
-	(*Member)(nil),            // 23: footprints.command.Member
-	(*ListSpacesVisited)(nil), // 24: footprints.command.ListSpacesVisited
-	(*ListBlocks)(nil),        // 25: footprints.command.ListBlocks
-	(*ExportSpaces)(nil),      // 26: footprints.command.ExportSpaces
-	(*ListSpaces)(nil),        // 27: footprints.command.ListSpaces
-	(*Relations)(nil),         // 28: footprints.command.Relations
-	(*Relation)(nil),          // 29: footprints.command.Relation
-	(*Flush)(nil),             // 30: footprints.command.Flush
-	(*CatchUp)(nil),           // 31: footprints.command.CatchUp
-	(*ReserveQuota)(nil),      // 32: footprints.command.ReserveQuota
-	(*Reservation)(nil),       // 33: footprints.command.Reservation
-	(*RefundQuota)(nil),       // 34: footprints.command.RefundQuota
-	(*Subscribe)(nil),         // 35: footprints.command.Subscribe
-	(*PollEvents)(nil),        // 36: footprints.command.PollEvents
-	(*Subscribed)(nil),        // 37: footprints.command.Subscribed
-	(*EventBatch)(nil),        // 38: footprints.command.EventBatch
+	(*GetStats)(nil),          // 10: footprints.command.GetStats
+	(*Stats)(nil),             // 11: footprints.command.Stats
+	(*GetCounts)(nil),         // 12: footprints.command.GetCounts
+	(*Counts)(nil),            // 13: footprints.command.Counts
+	(*MarkSeen)(nil),          // 14: footprints.command.MarkSeen
+	(*RemoveEntry)(nil),       // 15: footprints.command.RemoveEntry
+	(*Block)(nil),             // 16: footprints.command.Block
+	(*Unblock)(nil),           // 17: footprints.command.Unblock
+	(*EraseSpace)(nil),        // 18: footprints.command.EraseSpace
+	(*EraseVisitor)(nil),      // 19: footprints.command.EraseVisitor
+	(*UpdateMember)(nil),      // 20: footprints.command.UpdateMember
+	(*GetMember)(nil),         // 21: footprints.command.GetMember
+	(*Member)(nil),            // 22: footprints.command.Member
+	(*ListSpacesVisited)(nil), // 23: footprints.command.ListSpacesVisited
+	(*ListBlocks)(nil),        // 24: footprints.command.ListBlocks
+	(*ExportSpaces)(nil),      // 25: footprints.command.ExportSpaces
+	(*ListSpaces)(nil),        // 26: footprints.command.ListSpaces
+	(*Relations)(nil),         // 27: footprints.command.Relations
+	(*Relation)(nil),          // 28: footprints.command.Relation
+	(*Flush)(nil),             // 29: footprints.command.Flush
+	(*CatchUp)(nil),           // 30: footprints.command.CatchUp
+	(*ReserveQuota)(nil),      // 31: footprints.command.ReserveQuota
+	(*Reservation)(nil),       // 32: footprints.command.Reservation
+	(*RefundQuota)(nil),       // 33: footprints.command.RefundQuota
+	(*Subscribe)(nil),         // 34: footprints.command.Subscribe
+	(*PollEvents)(nil),        // 35: footprints.command.PollEvents
+	(*Subscribed)(nil),        // 36: footprints.command.Subscribed
+	(*EventBatch)(nil),        // 37: footprints.command.EventBatch
 }
 var file_command_proto_depIdxs = []int32{
 	5,  // 0: footprints.command.Request.record_visit:type_name -> footprints.command.RecordVisit
 	7,  // 1: footprints.command.Request.list_visitors:type_name -> footprints.command.ListVisitors
-	11, // 2: footprints.command.Request.get_stats:type_name -> footprints.command.GetStats
+	10, // 2: footprints.command.Request.get_stats:type_name -> footprints.command.GetStats
 	8,  // 3: footprints.command.Request.get_visitor:type_name -> footprints.command.GetVisitor
-	13, // 4: footprints.command.Request.get_counts:type_name -> footprints.command.GetCounts
-	15, // 5: footprints.command.Request.mark_seen:type_name -> footprints.command.MarkSeen
-	24, // 6: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
-	30, // 7: footprints.command.Request.flush:type_name -> footprints.command.Flush
-	31, // 8: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
-	32, // 9: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
-	34, // 10: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
-	35, // 11: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
-	36, // 12: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
+	12, // 4: footprints.command.Request.get_counts:type_name -> footprints.command.GetCounts
+	14, // 5: footprints.command.Request.mark_seen:type_name -> footprints.command.MarkSeen
+	23, // 6: footprints.command.Request.list_spaces_visited:type_name -> footprints.command.ListSpacesVisited
+	29, // 7: footprints.command.Request.flush:type_name -> footprints.command.Flush
+	30, // 8: footprints.command.Request.catch_up:type_name -> footprints.command.CatchUp
+	31, // 9: footprints.command.Request.reserve_quota:type_name -> footprints.command.ReserveQuota
+	33, // 10: footprints.command.Request.refund_quota:type_name -> footprints.command.RefundQuota
+	34, // 11: footprints.command.Request.subscribe:type_name -> footprints.command.Subscribe
+	35, // 12: footprints.command.Request.poll_events:type_name -> footprints.command.PollEvents
 	3,  // 13: footprints.command.Response.done:type_name -> footprints.command.Done
 	4,  // 14: footprints.command.Response.failure:type_name -> footprints.command.Failure
 	6,  // 15: footprints.command.Response.visit_result:type_name -> footprints.command.VisitResult
 	9,  // 16: footprints.command.Response.page:type_name -> footprints.command.Page
-	12, // 17: footprints.command.Response.stats:type_name -> footprints.command.Stats
-	14, // 18: footprints.command.Response.counts:type_name -> footprints.command.Counts
-	28, // 19: footprints.command.Response.relations:type_name -> footprints.command.Relations
-	33, // 20: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
-	37, // 21: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
-	38, // 22: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
+	11, // 17: footprints.command.Response.stats:type_name -> footprints.command.Stats
+	13, // 18: footprints.command.Response.counts:type_name -> footprints.command.Counts
+	27, // 19: footprints.command.Response.relations:type_name -> footprints.command.Relations
+	32, // 20: footprints.command.Response.reservation:type_name -> footprints.command.Reservation
+	36, // 21: footprints.command.Response.subscribed:type_name -> footprints.command.Subscribed
+	37, // 22: footprints.command.Response.event_batch:type_name -> footprints.command.EventBatch
 	0,  // 23: footprints.command.VisitResult.outcome:type_name -> footprints.command.Outcome
-	10, // 24: footprints.command.Page.entries:type_name -> footprints.command.Entry
-	29, // 25: footprints.command.Relations.rows:type_name -> footprints.command.Relation
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	28, // 24: footprints.command.Relations.rows:type_name -> footprints.command.Relation
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -3023,14 +2903,14 @@ func file_command_proto_init() {
 		(*Response_Subscribed)(nil),
 		(*Response_EventBatch)(nil),
 	}
-	file_command_proto_msgTypes[20].OneofWrappers = []any{}
+	file_command_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

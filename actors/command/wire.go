@@ -101,14 +101,10 @@ func (o *oneof) decode(b []byte, count int, take func(i int, message proto.Messa
 }
 
 func (o *oneof) newMessage(number protowire.Number) generated {
-	switch messageType := o.types[number]; messageType {
-	case nil:
-		return nil
-	case reflect.TypeFor[Page]():
-		return newBlankPage()
-	default:
+	if messageType := o.types[number]; messageType != nil {
 		return reflect.New(messageType).Interface().(generated)
 	}
+	return nil
 }
 
 // Encode writes commands for another node.

@@ -55,18 +55,3 @@ func TestRepliesOfEveryKindComeBackTheSame(t *testing.T) {
 		}
 	}
 }
-
-func TestADecodedPageKeepsNothingOfARecycledOne(t *testing.T) {
-	t.Parallel()
-	full := &Page{More: true, Entries: []*Entry{{Visitor: "ann", Name: "Ann", Data: "{}", Source: "search", Count: 2, Unread: true, Mutual: true}}}
-	bare := &Page{Entries: []*Entry{{Visitor: "cat"}}}
-	replies := make([]Reply, 1)
-	for range 10 {
-		for _, page := range []*Page{full, bare} {
-			if err := DecodeReplies(EncodeReplies([]Reply{{Result: page}}), replies); err != nil || !proto.Equal(replies[0].Result, page) {
-				t.Fatalf("got %v and %v, want %v", replies[0].Result, err, page)
-			}
-			Release(replies)
-		}
-	}
-}

@@ -17,6 +17,13 @@ import (
 type join struct {
 	owner  *Owner
 	missed []joinTarget // those that the cache could not answer
+	// waiting holds the pages that have a missed entry, and so cannot be packed again yet.
+	waiting []unpackedPage
+}
+
+type unpackedPage struct {
+	page    *command.Page
+	entries []command.Entry
 }
 
 type joinTarget struct {
@@ -38,6 +45,36 @@ func (j *join) add(key visit.VisitorKey, t joinTarget) {
 	} else {
 		j.missed = append(j.missed, t)
 	}
+}
+
+func (j *join) addPage(page *command.Page, err *error) {
+	var (
+		room    [command.UsualPage]command.Entry
+		keyRoom [command.UsualPage]visit.VisitorKey
+		missed  []int
+	)
+	entries, keys := page.AppendEntries(room[:0]), keyRoom[:0]
+	// With the hashing out of the way, the processor waits for several look-ups' memory at once.
+	for i := range entries {
+		keys = append(keys, visit.KeyOfVisitor(entries[i].Visitor))
+	}
+	for i, key := range keys {
+		e := &entries[i]
+		if profile, known := j.owner.Feed.Members.Profile(key, e.Visitor); known {
+			e.Name, e.Data = cmp.Or(profile.Name, e.Name), profile.Data
+		} else {
+			missed = append(missed, i)
+		}
+	}
+	if missed == nil {
+		page.SetEntries(entries)
+		return
+	}
+	kept := append([]command.Entry(nil), entries...)
+	for _, i := range missed {
+		j.missed = append(j.missed, joinTarget{kept[i].Visitor, &kept[i].Name, &kept[i].Data, err})
+	}
+	j.waiting = append(j.waiting, unpackedPage{page, kept})
 }
 
 // finish reads the missed profiles in one query. While Postgres is down, those rows go without
@@ -65,6 +102,9 @@ func (j *join) finish(ctx context.Context, deadline time.Time) {
 			*t.err = err
 		}
 	}
+	for _, w := range j.waiting {
+		w.page.SetEntries(w.entries)
+	}
 }
 
 func (o *Owner) joinProfiles(ctx context.Context, deadline time.Time, commands []command.Command, replies []command.Reply) {
@@ -76,9 +116,7 @@ func (o *Owner) joinProfiles(ctx context.Context, deadline time.Time, commands [
 		reply := &replies[i]
 		switch result := reply.Result.(type) {
 		case *command.Page:
-			for _, e := range result.Entries {
-				j.add(visit.VisitorKey(e.Key), joinTarget{e.Visitor, &e.Name, &e.Data, &reply.Err})
-			}
+			j.addPage(result, &reply.Err)
 		case *command.Relations:
 			if visited, ok := commands[i].(*command.ListSpacesVisited); ok {
 				key := visit.KeyOfVisitor(visited.Visitor)

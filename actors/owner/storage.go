@@ -65,13 +65,11 @@ func (o *Owner) handToStorage(r *request) {
 }
 
 func pageOf(entries []visit.Entry, more bool, seen visit.Seen) *command.Page {
-	page := command.NewPage()
+	page := &command.Page{More: more}
 	for i := range entries {
 		e := &entries[i]
-		row := page.Add(e.Position, e.Visitor, e.Name, e.Source)
-		row.Count, row.Unread = e.Count, seen.IsUnread(e)
+		page.Add(&command.Entry{At: e.At, Visitor: e.Visitor, Name: e.Name, Source: e.Source, Count: e.Count, Unread: seen.IsUnread(e)})
 	}
-	page.More = more
 	return page
 }
 

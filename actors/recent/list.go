@@ -6,7 +6,7 @@ package recent
 
 import (
 	"runtime"
-	"strings"
+	"slices"
 	"unsafe"
 
 	"footprints/internal/visit"
@@ -19,7 +19,7 @@ const mapBuckets = 64
 // It holds exactly the space's entries above edge, so whatever it shows is the true top of the whole list.
 type List struct {
 	nodes      []node
-	text       strings.Builder // only ever appended to or replaced, so entries can share it
+	text       []byte // only ever appended to or replaced, so entries can share it
 	buckets    [mapBuckets]link
 	head, tail link
 	free       link // unused nodes, joined by next
@@ -33,7 +33,7 @@ type List struct {
 func (l *List) Len() int { return int(l.length) }
 
 // Bytes is the memory held outside the List itself.
-func (l *List) Bytes() int { return cap(l.nodes)*int(unsafe.Sizeof(node{})) + l.text.Cap() }
+func (l *List) Bytes() int { return cap(l.nodes)*int(unsafe.Sizeof(node{})) + cap(l.text) }
 
 // Newest is the time of the top entry, or zero.
 func (l *List) Newest() visit.Time {
@@ -48,7 +48,7 @@ func (l *List) Edge() visit.Time { return l.edge.At }
 
 // TimeOf returns the time of a visitor's entry, or zero if the list does not hold it.
 func (l *List) TimeOf(key visit.VisitorKey) visit.Time {
-	if id := l.find(key); id != 0 {
+	if id := l.find(key, ""); id != 0 {
 		return l.at(id).time()
 	}
 	return 0
@@ -56,12 +56,14 @@ func (l *List) TimeOf(key visit.VisitorKey) visit.Time {
 
 // CountSince counts the entries held that are dated at or after a time.
 func (l *List) CountSince(since visit.Time) int {
-	if l.tail == 0 || l.at(l.tail).time() >= since {
+	if since <= max(l.edge.At, 1) {
 		return l.Len()
 	}
 	count := 0
-	for id := l.head; l.at(id).time() >= since; id = l.at(id).next {
-		count++
+	for i := range l.nodes { // quicker than following the links, each of which may miss the cache
+		if l.nodes[i].time() >= since {
+			count++
+		}
 	}
 	return count
 }
@@ -79,7 +81,7 @@ func (l *List) Fill(entries []visit.Entry) {
 	for i := range entries {
 		size += textSize(&entries[i])
 	}
-	l.text.Grow(size)
+	l.text = slices.Grow(l.text, size)
 	l.nodes = make([]node, 0, len(entries))
 	for i := range entries {
 		l.linkBefore(l.add(&entries[i]), 0)
@@ -87,50 +89,52 @@ func (l *List) Fill(entries []visit.Entry) {
 }
 
 // Put records a visit. One older than the visitor's entry changes nothing.
-// It returns the entry that did not fit, if any: the oldest one, or the visit itself.
-// It is O(1), except that a late visit walks down to its place.
-func (l *List) Put(e *visit.Entry) (overflow visit.Position) {
-	id := l.find(e.Key)
+// It returns the time that the list had for the visitor, and the entry that did not fit: the oldest one, or the visit itself.
+// Either may be zero. It is O(1), except that a late visit walks down to its place.
+func (l *List) Put(e *visit.Entry) (previous visit.Time, overflow visit.Position) {
+	l.prefetch()
+	id := l.find(e.Key, e.Visitor)
 	switch {
 	case id != 0:
 		n := l.at(id)
-		if e.At < n.time() {
-			return overflow
+		if previous = n.time(); e.At < previous {
+			return previous, overflow
 		}
 		n.setTime(e.At)
-		if _, name, source := l.textOf(n); name != e.Name || source != e.Source {
+		if _, name, source := l.details(n).Unpack(); name != e.Name || source != e.Source {
 			l.setText(n, e)
 		}
 		l.unlink(id)
 	case l.edge.At != 0 && e.Compare(l.edge) >= 0:
-		return e.Position
+		return 0, e.Position
 	default:
 		l.edgeGone = l.edgeGone || e.Key == l.edge.Key
 		if l.length == visit.ListSize {
 			fits := l.makeRoom(e.Position)
 			overflow = l.edge
 			if !fits {
-				return overflow
+				return 0, overflow
 			}
 		}
 		id = l.add(e)
 	}
 	below := l.head
-	for below != 0 && l.at(below).position().Compare(e.Position) < 0 {
+	for below != 0 && l.compare(l.at(below), e.Position) < 0 {
 		below = l.at(below).next
 	}
 	l.linkBefore(id, below)
-	return overflow
+	return previous, overflow
 }
 
 // makeRoom pushes the oldest entry over the edge, unless the newcomer is older still.
 func (l *List) makeRoom(newcomer visit.Position) bool {
-	l.edge, l.edgeGone = l.at(l.tail).position(), false
+	oldest := l.at(l.tail)
+	l.edge, l.edgeGone = visit.Position{At: oldest.time(), Key: l.keyOf(oldest)}, false
 	if newcomer.Compare(l.edge) > 0 {
 		l.edge = newcomer
 		return false
 	}
-	l.drop(l.tail)
+	l.drop(l.tail, l.edge.Key)
 	return true
 }
 
@@ -139,44 +143,58 @@ func (l *List) makeRoom(newcomer visit.Position) bool {
 func (l *List) Remove(member visit.MemberKey) (visitor string, held bool) {
 	key := member.Visitor()
 	l.edgeGone = l.edgeGone || key == l.edge.Key
-	id := l.find(key)
+	id := l.find(key, "")
 	if id == 0 {
 		return "", false
 	}
-	visitor, _, _ = l.textOf(l.at(id))
-	if visit.KeyOfMember(visitor) != member {
+	if visitor = l.visitorOf(l.at(id)); visit.KeyOfMember(visitor) != member {
 		return "", false
 	}
-	l.drop(id)
+	l.drop(id, key)
 	l.compact(0) // the id and name should not linger in memory
 	return visitor, true
 }
 
-// Page calls add for each entry in the range, newest first, and reports whether more follow.
-// complete is false when the answer reaches past what the list holds. The entries' text outlives later changes.
-func (l *List) Page(r *visit.Range, add func(p visit.Position, visitor, name, source string)) (more, complete bool) {
+// Visitors lists the ids held, newest first.
+func (l *List) Visitors() []string {
+	visitors := make([]string, 0, l.length)
+	for id := l.head; id != 0; id = l.at(id).next {
+		visitors = append(visitors, l.visitorOf(l.at(id)))
+	}
+	return visitors
+}
+
+// Row is an entry as a page needs it. Its details outlive later changes to the list.
+type Row struct {
+	At      visit.Time
+	Details visit.Details
+}
+
+// Page appends the entries in the range to rows, which must be empty, newest first. It reports whether more follow.
+// complete is false when the answer reaches past what the list holds.
+func (l *List) Page(r *visit.Range, rows []Row) (_ []Row, more, complete bool) {
+	l.prefetch()
 	var room [visit.ListSize]link
 	ids, more, complete := l.inRange(r, room[:0])
-	// The text is mostly out of the cache. In a loop this short, the processor fetches many entries' at once.
-	var firstBytes [visit.ListSize]byte
-	for i, id := range ids {
-		firstBytes[i] = l.text.String()[l.at(id).textStart()]
-	}
-	runtime.KeepAlive(&firstBytes)
+	// The text is mostly out of the cache too. In a loop this short, the processor fetches many entries' at once.
+	var firstBytes byte
 	for _, id := range ids {
-		visitor, name, source := l.textOf(l.at(id))
-		add(l.at(id).position(), visitor, name, source)
+		firstBytes += l.text[l.at(id).textStart()]
 	}
-	return more, complete
+	runtime.KeepAlive(firstBytes)
+	for _, id := range ids {
+		rows = append(rows, Row{l.at(id).time(), l.details(l.at(id))})
+	}
+	return rows, more, complete
 }
 
 // inRange appends the nodes of a Page to ids.
 func (l *List) inRange(r *visit.Range, ids []link) (_ []link, more, complete bool) {
 	for id := l.head; id != 0; id = l.at(id).next {
-		switch p := l.at(id).position(); {
-		case p.At < r.Since:
+		switch n := l.at(id); {
+		case n.time() < r.Since:
 			return ids, false, true
-		case !p.Follows(r.After):
+		case r.After.At != 0 && l.compare(n, r.After) <= 0:
 			continue
 		case len(ids) == r.Limit:
 			return ids, true, true

@@ -28,9 +28,13 @@ func entry(visitor, name string, at visit.Time) visit.Entry {
 }
 
 func page(list *List, r visit.Range) (entries []visit.Entry, more, complete bool) {
-	more, complete = list.Page(&r, func(p visit.Position, visitor, name, source string) {
-		entries = append(entries, visit.Entry{Position: p, Visitor: visitor, Name: name, Source: source})
-	})
+	rows, more, complete := list.Page(&r, nil)
+	for _, row := range rows {
+		visitor, name, source := row.Details.Unpack()
+		e := entry(visitor, name, row.At)
+		e.Source = source
+		entries = append(entries, e)
+	}
 	return entries, more, complete
 }
 
@@ -77,6 +81,10 @@ func TestListAgreesWithANaiveModel(t *testing.T) {
 			if want, more := whole.page(&q); answered && (!slices.Equal(got, want) || gotMore != more) {
 				t.Fatalf("seed %d step %d, %+v:\n got %v more=%v\nwant %v more=%v", seed, step, q, got, gotMore, want, more)
 			}
+			held := whole.sorted()[:list.Len()]
+			if want := len(slices.DeleteFunc(held, func(e visit.Entry) bool { return e.At < q.Since })); list.CountSince(q.Since) != want {
+				t.Fatalf("seed %d step %d: %d entries since %d, want %d", seed, step, list.CountSince(q.Since), q.Since, want)
+			}
 			if list.Len() > visit.ListSize {
 				t.Fatalf("seed %d step %d: the list holds %d", seed, step, list.Len())
 			}
@@ -119,5 +127,30 @@ func TestRemovalSparesAnotherIDWithTheSameShortKey(t *testing.T) {
 	impostor[15]++
 	if _, held := list.Remove(impostor); held || list.Len() != 1 {
 		t.Fatal("ann was removed in another's place")
+	}
+}
+
+// A node holds one byte of its key, so these two meet in one bucket with nothing but their ids to tell them apart.
+func TestVisitorsWhoseNodesLookAlikeStayApart(t *testing.T) {
+	ann := entry("ann", "Ann", 5)
+	twin := entry("twin", "Twin", 5)
+	for i := 0; tagOf(twin.Key) != tagOf(ann.Key) || (twin.Key-ann.Key)%mapBuckets != 0; i++ {
+		twin = entry(fmt.Sprint("twin", i), "Twin", 5)
+	}
+	var list List
+	list.Put(&ann)
+	if list.TimeOf(twin.Key) != 0 {
+		t.Fatal("the twin is listed before they came")
+	}
+	list.Put(&twin)
+	want := model{ann.Key: ann, twin.Key: twin}.sorted()
+	if got, _, _ := page(&list, visit.Range{Limit: 2}); !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+	if got, _, _ := page(&list, visit.Range{After: want[0].Position, Limit: 2}); !slices.Equal(got, want[1:]) {
+		t.Fatalf("after the first come %v, want %v", got, want[1:])
+	}
+	if list.Remove(visit.KeyOfMember("ann")); !slices.Equal(list.Visitors(), []string{twin.Visitor}) {
+		t.Fatalf("%v are left", list.Visitors())
 	}
 }

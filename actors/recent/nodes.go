@@ -1,7 +1,9 @@
 package recent
 
 import (
+	"cmp"
 	"encoding/binary"
+	"runtime"
 
 	"footprints/internal/visit"
 )
@@ -9,34 +11,65 @@ import (
 // link is a node's index plus one. Zero is no node.
 type link uint8
 
-// node keeps its numbers as bytes, so that it has no padding. That puts a full list in a size class that is a seventh smaller.
+// node keeps its numbers as bytes, so that it has no padding.
+//
+// Of its visitor's key it has only the first byte. That tells nearly all nodes apart, and the rest is a hash of the id away.
 type node struct {
-	at, key    [8]byte
-	text       [4]byte // where the node's text starts in List.text
+	at         [8]byte // zero while the node is unused
+	text       [3]byte // where the node's details start in List.text
+	tag        int8
 	prev, next link
 	chain      link // the next node in the same bucket of the map
 }
 
-func (n *node) time() visit.Time { return visit.Time(binary.LittleEndian.Uint64(n.at[:])) }
-func (n *node) visitor() visit.VisitorKey {
-	return visit.VisitorKey(binary.LittleEndian.Uint64(n.key[:]))
-}
-func (n *node) position() visit.Position { return visit.Position{At: n.time(), Key: n.visitor()} }
-func (n *node) textStart() uint32        { return binary.LittleEndian.Uint32(n.text[:]) }
+// tagOf orders keys as they order themselves.
+func tagOf(key visit.VisitorKey) int8 { return int8(key >> 56) }
 
-func (n *node) setTime(at visit.Time)   { binary.LittleEndian.PutUint64(n.at[:], uint64(at)) }
-func (n *node) setTextStart(offset int) { binary.LittleEndian.PutUint32(n.text[:], uint32(offset)) }
+func (n *node) time() visit.Time { return visit.Time(binary.LittleEndian.Uint64(n.at[:])) }
+func (n *node) textStart() int   { return int(n.text[0]) | int(n.text[1])<<8 | int(n.text[2])<<16 }
+
+func (n *node) setTime(at visit.Time) { binary.LittleEndian.PutUint64(n.at[:], uint64(at)) }
+func (n *node) setTextStart(offset int) {
+	n.text = [3]byte{byte(offset), byte(offset >> 8), byte(offset >> 16)}
+}
 
 func (l *List) at(id link) *node { return &l.nodes[id-1] }
 
+func (l *List) keyOf(n *node) visit.VisitorKey { return visit.KeyOfVisitor(l.visitorOf(n)) }
+
+// compare is visit.Position.Compare for a node.
+func (l *List) compare(n *node, p visit.Position) int {
+	switch {
+	case n.time() != p.At:
+		return cmp.Compare(p.At, n.time())
+	case n.tag != tagOf(p.Key):
+		return cmp.Compare(tagOf(p.Key), n.tag)
+	}
+	return cmp.Compare(p.Key, l.keyOf(n))
+}
+
 func (l *List) bucket(key visit.VisitorKey) *link { return &l.buckets[uint64(key)%mapBuckets] }
 
-func (l *List) find(key visit.VisitorKey) link {
+// find looks a key up. Giving the id that it came from, if that is known, saves a hash.
+func (l *List) find(key visit.VisitorKey, visitor string) link {
 	id := *l.bucket(key)
-	for id != 0 && l.at(id).visitor() != key {
-		id = l.at(id).chain
+	for ; id != 0; id = l.at(id).chain {
+		if n := l.at(id); n.tag == tagOf(key) && (l.visitorOf(n) == visitor || l.keyOf(n) == key) {
+			break
+		}
 	}
 	return id
+}
+
+// prefetch reads a byte of each cache line of the nodes. The processor then fetches
+// them all at once, where following the links would wait for one after another.
+func (l *List) prefetch() {
+	const nodesPerLine = 4
+	var tags int8
+	for i := 0; i < len(l.nodes); i += nodesPerLine {
+		tags += l.nodes[i].tag
+	}
+	runtime.KeepAlive(tags)
 }
 
 // add puts e in the map, and leaves it to the caller to link.
@@ -52,9 +85,8 @@ func (l *List) add(e *visit.Entry) link {
 		id = link(len(l.nodes))
 	}
 	n, bucket := l.at(id), l.bucket(e.Key)
-	*n = node{chain: *bucket, text: noText}
+	*n = node{chain: *bucket, text: noText, tag: tagOf(e.Key)}
 	n.setTime(e.At)
-	binary.LittleEndian.PutUint64(n.key[:], uint64(e.Key))
 	*bucket = id
 	l.setText(n, e)
 	l.length++
@@ -62,10 +94,10 @@ func (l *List) add(e *visit.Entry) link {
 }
 
 // drop takes a node out of the list and the map.
-func (l *List) drop(id link) {
+func (l *List) drop(id link, key visit.VisitorKey) {
 	l.unlink(id)
 	n := l.at(id)
-	from := l.bucket(n.visitor())
+	from := l.bucket(key)
 	for *from != id {
 		from = &l.at(*from).chain
 	}

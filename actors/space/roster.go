@@ -211,7 +211,10 @@ func (s *Space) mergeRoster(times map[visit.VisitorKey]visit.Time, since visit.T
 }
 
 func (s *Space) dropListedFromRoster() {
-	if s.roster.len() > 0 {
-		s.list.Page(&visit.Range{Limit: visit.ListSize}, func(p visit.Position, _, _, _ string) { delete(s.roster.times, p.Key) })
+	if s.roster.len() == 0 {
+		return
+	}
+	for _, visitor := range s.list.Visitors() {
+		delete(s.roster.times, visit.KeyOfVisitor(visitor))
 	}
 }

@@ -202,14 +202,20 @@ func (s *Space) decidePage(c *command.ListVisitors, env *Env, d *Decision) {
 	if !s.canRead(env, d) {
 		return
 	}
-	page, late := command.NewPage(), s.sets().late
-	rows := c.Range(env.RetentionCutoff(env.Wall))
-	more, complete := s.list.Page(&rows, func(p visit.Position, visitor, name, source string) {
-		page.Add(p, visitor, name, source).Unread = p.At > s.seen.At || late[p.Key] != 0
-	})
+	var room [command.UsualPage]recent.Row
+	wanted := c.Range(env.RetentionCutoff(env.Wall))
+	rows, more, complete := s.list.Page(&wanted, room[:0])
 	if !complete {
 		d.Need = NeedStorage
 		return
+	}
+	size, late := 0, s.sets().late
+	for _, row := range rows {
+		size += len(row.Details)
+	}
+	page := command.NewPage(len(rows), size)
+	for _, row := range rows {
+		page.AddListed(row.At, row.Details, row.At > s.seen.At || len(late) > 0 && late[visit.KeyOfVisitor(row.Details.Visitor())] != 0)
 	}
 	page.More, d.Result = more, page
 }

@@ -126,7 +126,7 @@ func TestAVisitThatArrivesAfterTheMarkIsUnreadWhateverItsDate(t *testing.T) {
 	if late.Unread != 1 || !late.Notify || again.Unread != 1 || again.Notify {
 		t.Fatalf("got %v, then %v", late, again)
 	}
-	for _, e := range m.do(&command.ListVisitors{Limit: 20}).(*command.Page).Entries {
+	for _, e := range m.do(&command.ListVisitors{Limit: 20}).(*command.Page).AppendEntries(nil) {
 		if e.Unread != (e.Visitor == "ann") {
 			t.Errorf("got %v", e)
 		}

@@ -77,6 +77,7 @@ func (s *Space) restoreSets(snapshot *visit.Snapshot) {
 // Refill replaces the list alone, after removals have left it short.
 func (s *Space) Refill(entries []visit.Entry) {
 	s.list.Fill(entries)
+	s.stamped = max(s.stamped, s.list.Newest())
 	s.dropListedFromRoster()
 	if s.list.Edge() == 0 {
 		s.roster.rosterEntries, s.roster.since = nil, 0
@@ -105,7 +106,7 @@ func (s *Space) SetBlocked(visitor visit.VisitorKey, blocked bool) {
 
 // Erase empties the space, but for its limiters and idempotency keys. It returns the ids that were listed.
 func (s *Space) Erase() (listed []string) {
-	s.list.Page(&visit.Range{Limit: visit.ListSize}, func(_ visit.Position, visitor, _, _ string) { listed = append(listed, visitor) })
+	listed = s.list.Visitors()
 	s.list, s.seen, s.totals = recent.List{}, visit.Seen{}, totals{}
 	s.roster = roster{generation: s.roster.generation + 1, loading: s.roster.loading}
 	if s.rare != nil {

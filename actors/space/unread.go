@@ -15,7 +15,9 @@ func (s *Space) unread(env *Env, d *Decision) (count int, known bool) {
 	}
 	cutoff := env.RetentionCutoff(env.Wall)
 	since := max(s.seen.At+1, cutoff)
-	count = s.list.CountSince(since)
+	if s.stamped >= since { // or else nobody has come since the owner looked, and the list need not be read
+		count = s.list.CountSince(since)
+	}
 	if count < visit.ListSize && s.list.Edge() >= since {
 		d.Err = errBadgeUnknown
 		return 0, false

@@ -162,14 +162,12 @@ func (s *Space) applyVisit(r *visit.Record, env *Env) {
 
 func (s *Space) putEntry(r *visit.Record, env *Env) {
 	entry := r.Entry()
-	listed := s.list.TimeOf(entry.Key)
-	previous := listed
-	if listed == 0 {
+	previous, overflow := s.list.Put(&entry)
+	if previous == 0 {
 		s.roster.noteUnlisted()
 		previous = s.roster.take(entry.Key)
 	}
 	s.noteLate(&entry, previous, r.RetentionCutoff)
-	overflow := s.list.Put(&entry)
 	if overflow.Key == entry.Key {
 		overflow.At = max(overflow.At, previous)
 	}
