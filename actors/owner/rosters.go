@@ -24,13 +24,14 @@ type rosterRead struct {
 }
 
 func (a *spaceActor) beginRoster() *rosterRead {
-	return &rosterRead{RosterQuery: writebehind.RosterQuery{Space: a.key}, actor: a, generation: a.space.BeginRoster()}
+	query := writebehind.RosterQuery{Space: a.key, Limit: a.owner.Space.MaxRosterLen()}
+	return &rosterRead{RosterQuery: query, actor: a, generation: a.space.BeginRoster()}
 }
 
 // finishRoster leaves alone a roster that an earlier activation began.
 func (a *spaceActor) finishRoster(r *rosterRead) {
 	if r.actor == a {
-		a.space.FinishRoster(r.generation, r.Times)
+		a.space.FinishRoster(r.generation, r.Times, &a.owner.Space)
 	}
 }
 

@@ -37,7 +37,7 @@ type roster struct {
 	*rosterEntries // nil while the list has never overflowed
 	// since says that the roster holds every entry below the list that is dated at or after it.
 	since visit.Time
-	// loadedCount is the length of the whole list when the space was loaded.
+	// loadedCount is the length of the whole list when the space was loaded, or what it has since been found to have reached.
 	loadedCount int64
 	// rent is what counting in Postgres has cost so far, in rows, and arrivals what the next count has to look up.
 	rent, arrivals uint32
@@ -106,16 +106,17 @@ func (r *roster) add(p visit.Position, env *Env) {
 	if p.At < r.sortedUntil {
 		r.sortedUntil = 0
 	}
-	if env.RevisitInterval == 0 || r.len() > maxRosterLen(env) {
+	if env.RevisitInterval == 0 || r.len() > env.MaxRosterLen() {
 		r.trim(env)
 	}
 }
 
-func maxRosterLen(env *Env) int { return int(env.MaxMapBytes / mapEntryBytes) }
+// MaxRosterLen is how many entries to read for a roster. A space that has so many keeps none.
+func (c *Config) MaxRosterLen() int { return int(c.MaxMapBytes / mapEntryBytes) }
 
 func (r *roster) maxLen(env *Env) int {
 	if r.wanted {
-		return maxRosterLen(env)
+		return env.MaxRosterLen()
 	}
 	return maxUnwanted
 }
@@ -131,7 +132,7 @@ func (r *roster) trim(env *Env) {
 		return
 	}
 	r.since = max(r.since, RevisitsSince(env))
-	if r.len() > maxRosterLen(env) {
+	if r.len() > env.MaxRosterLen() {
 		times := slices.Sorted(maps.Values(r.times))
 		r.since = max(r.since, times[len(times)/2]+1)
 	}
@@ -153,7 +154,7 @@ func (r *roster) isWorthLoading(env *Env) bool {
 	return r.loading == 0 && int64(r.rent) >= r.loadedCount && r.wouldFit(env)
 }
 
-func (r *roster) wouldFit(env *Env) bool { return r.loadedCount < int64(maxRosterLen(env)) }
+func (r *roster) wouldFit(env *Env) bool { return r.loadedCount < int64(env.MaxRosterLen()) }
 
 // isTooLongToAwait assumes that every arrival since the load was a newcomer.
 func (r *roster) isTooLongToAwait() bool { return r.loadedCount+int64(r.arrivals) > maxAwaited }
@@ -191,10 +192,15 @@ func (s *Space) BeginRoster() (generation uint32) {
 
 // FinishRoster merges the times of all the space's entries with what it has kept since BeginRoster.
 // It takes over the map, which is nil if it could not be read.
-func (s *Space) FinishRoster(generation uint32, times map[visit.VisitorKey]visit.Time) {
-	s.roster.loading--
-	s.roster.rent = 0
-	if times != nil && generation == s.roster.generation {
+func (s *Space) FinishRoster(generation uint32, times map[visit.VisitorKey]visit.Time, config *Config) {
+	r := &s.roster
+	r.loading--
+	r.rent = 0
+	switch {
+	case times == nil || generation != r.generation:
+	case len(times) >= config.MaxRosterLen(): // the space has grown since it was loaded, and the read was cut short
+		r.loadedCount, r.countHolds = max(r.loadedCount, int64(len(times))), false
+	default:
 		s.mergeRoster(times, wholeRoster)
 	}
 }

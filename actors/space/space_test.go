@@ -201,7 +201,7 @@ func TestALargeSpaceLoadsItsRosterOnlyOnceCountsHavePaidForIt(t *testing.T) {
 	for i := range 150 {
 		m.expect(recorded, by(i))
 	}
-	m.FinishRoster(generation, times)
+	m.FinishRoster(generation, times, m.env.Config)
 	if unique := m.stats().Unique; unique != 10_100 {
 		t.Fatalf("there are %d visitors, want 10,100", unique)
 	}
@@ -232,14 +232,14 @@ func TestARosterThatARemovalOvertookIsDropped(t *testing.T) {
 	times := m.restoreLarge(200)
 	generation := m.BeginRoster()
 	m.Remove(visit.KeyOfMember("v150"))
-	m.FinishRoster(generation, times)
+	m.FinishRoster(generation, times, m.env.Config)
 	m.expectNeed(NeedRoster, &command.GetStats{WithUnique: true})
 }
 
 func TestVisitorsBelowTheListExpire(t *testing.T) {
 	m := newMachine(t, func(c *Config) { c.Retention = 1000 * time.Second })
 	times := m.restoreLarge(1000)
-	m.FinishRoster(m.BeginRoster(), times)
+	m.FinishRoster(m.BeginRoster(), times, m.env.Config)
 	for left := int64(1000); left >= 0; left -= 7 {
 		if unique := m.stats().Unique; unique != left {
 			t.Fatalf("there are %d visitors, want %d", unique, left)
@@ -282,4 +282,20 @@ func TestASpaceThatGrewHugeInMemoryDoesNotMakeItsFirstCountWaitForTheRoster(t *t
 		m.expect(recorded, by(i))
 	}
 	m.expectNeed(NeedStorage, &command.GetStats{WithUnique: true})
+}
+
+func TestASpaceThatOutgrewItsBoundInMemoryKeepsNoRosterAndStopsAskingForOne(t *testing.T) {
+	m := newMachine(t, func(c *Config) { c.MaxMapBytes = 1000 * mapEntryBytes })
+	times := map[visit.VisitorKey]visit.Time{}
+	for i := range 3000 {
+		times[visit.KeyOfVisitor(by(i).Visitor)] = visit.Time(m.expect(recorded, by(i)).At)
+	}
+	m.expectNeed(NeedRoster, &command.GetStats{WithUnique: true})
+	m.FinishRoster(m.BeginRoster(), times, m.env.Config)
+	if m.roster.len() > 1000 {
+		t.Errorf("it keeps %d visitors", m.roster.len())
+	}
+	for range 10 {
+		m.expectNeed(NeedStorage, &command.GetStats{WithUnique: true})
+	}
 }

@@ -65,16 +65,17 @@ func (q *SnapshotQuery) start(r *reader) step {
 	})
 }
 
-// RosterQuery reads the time of every entry of a space.
+// RosterQuery reads the time of every entry of a space. If it finds Limit or more, there may be others.
 type RosterQuery struct {
 	Space visit.SpaceKey
+	Limit int
 
 	Times map[visit.VisitorKey]visit.Time
 }
 
 func (q *RosterQuery) start(r *reader) step {
 	u, times := r.ofSpace(q.Space), map[visit.VisitorKey]visit.Time{}
-	r.EachEntry(q.Space, 0, math.MaxInt, func(e *visit.Entry) { times[e.Key] = e.At })
+	r.EachEntry(q.Space, 0, q.Limit, func(e *visit.Entry) { times[e.Key] = e.At })
 	return func() step {
 		addToRoster(times, u, 0)
 		q.Times = times
