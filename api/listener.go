@@ -7,34 +7,48 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
-// Listen opens a TCP port for an http.Server. Its connections spare each request two things that net/http does
-// for it, which together cost about a tenth of a visit or a read: a probing read, and moving four timers.
+// Listen opens a TCP port or a Unix socket for an http.Server. Its connections spare each request two things that
+// net/http does for it, which together cost about a tenth of a visit or a read: a probing read, and moving four timers.
 // On Linux they also make cheaper system calls.
-func Listen(address string) (net.Listener, error) {
-	inner, err := net.Listen("tcp", address)
+func Listen(address string) (listener net.Listener, err error) {
+	if path, isSocket := SocketPath(address); isSocket {
+		listener, err = listenOnSocket(path)
+	} else {
+		listener, err = net.Listen("tcp", address)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return leanListener{inner.(*net.TCPListener)}, nil
+	return leanListener{listener}, nil
 }
 
-type leanListener struct{ *net.TCPListener }
+// socket is a *net.TCPConn or a *net.UnixConn.
+type socket interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+	SetWriteBuffer(bytes int) error
+}
+
+type leanListener struct{ net.Listener }
 
 func (l leanListener) Accept() (net.Conn, error) {
-	inner, err := l.AcceptTCP()
+	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	c := &leanConn{TCPConn: inner, io: socketIO(inner)}
+	inner := conn.(socket)
+	c := &leanConn{socket: inner, io: socketIO(inner)}
 	c.reads.arm, c.writes.arm = inner.SetReadDeadline, inner.SetWriteDeadline
 	return c, nil
 }
 
 type leanConn struct {
-	*net.TCPConn
+	socket
 	io            io.ReadWriter
 	reads, writes deadline
 	skipped       atomic.Bool // the latest Read

@@ -29,7 +29,7 @@ type transfer struct {
 	errno  syscall.Errno
 }
 
-func socketIO(conn *net.TCPConn) io.ReadWriter {
+func socketIO(conn socket) io.ReadWriter {
 	raw, _ := conn.SyscallConn() // it only fails for a nil connection
 	s := &rawSocket{conn: raw}
 	s.reads.attempt, s.writes.attempt = s.reads.receive, s.writes.send
@@ -56,7 +56,7 @@ func (t *transfer) run(op string, b []byte, whenReady func(func(uintptr) bool) e
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		failure.Op = op
 	} else if t.errno != 0 {
-		err = &net.OpError{Op: op, Net: "tcp", Err: os.NewSyscallError(op, t.errno)}
+		err = &net.OpError{Op: op, Err: os.NewSyscallError(op, t.errno)}
 	}
 	return t.done, err
 }

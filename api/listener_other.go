@@ -2,9 +2,6 @@
 
 package api
 
-import (
-	"io"
-	"net"
-)
+import "io"
 
-func socketIO(conn *net.TCPConn) io.ReadWriter { return conn }
+func socketIO(conn socket) io.ReadWriter { return conn }

@@ -187,28 +187,28 @@ func underTLS(conn net.Conn) net.Conn {
 	return conn
 }
 
-func (c *connection) tcp() *net.TCPConn {
+func (c *connection) socket() socket {
 	if c == nil {
 		return nil
 	}
 	if lean, ok := underTLS(c.conn).(*leanConn); ok {
-		return lean.TCPConn
+		return lean.socket
 	}
-	tcp, _ := underTLS(c.conn).(*net.TCPConn)
-	return tcp
+	plain, _ := underTLS(c.conn).(socket)
+	return plain
 }
 
 // resetOnClose makes closing the socket drop what the kernel has yet to send, and tell the client that it failed.
 func (c *connection) resetOnClose() {
-	if tcp := c.tcp(); tcp != nil {
+	if tcp, isTCP := c.socket().(*net.TCPConn); isTCP {
 		_ = tcp.SetLinger(0) // fails only on a socket that is already closed
 	}
 }
 
 // limitSendQueue stops the kernel from growing the socket's queue, which is memory outside the process's limit.
 func (c *connection) limitSendQueue(bytes int) {
-	if tcp := c.tcp(); tcp != nil {
-		_ = tcp.SetWriteBuffer(bytes) // fails only on a socket that is already closed
+	if socket := c.socket(); socket != nil {
+		_ = socket.SetWriteBuffer(bytes) // fails only on a socket that is already closed
 	}
 }
 

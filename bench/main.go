@@ -95,7 +95,7 @@ func parse(args []string) (mode string, o options, err error) {
 		flags.PrintDefaults()
 	}
 	flags.StringVar(&o.workloads, "workloads", "", "some of page,page16,coldpage,visit,hot,read,reads,batch,longtail,latency (default all)")
-	flags.StringVar(&o.stacks, "stacks", "", "some of ours,pgjournal,other,site,valkey,postgres,floor (default all but pgjournal)")
+	flags.StringVar(&o.stacks, "stacks", "", "some of ours,socket,pgjournal,other,site,valkey,postgres,floor (default all but pgjournal)")
 	flags.StringVar(&o.checks, "checks", "", "some of "+strings.Join(ids(allChecks), ",")+" (default all)")
 	flags.Func("other", "a second footprints `binary`, to compare as the stack \"other\"", func(path string) (err error) {
 		o.other, err = filepath.Abs(path)

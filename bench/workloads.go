@@ -71,7 +71,7 @@ func (w *workload) suits(c contender) bool {
 	case stack.Valkey, stack.Postgres:
 		return !w.pages
 	default:
-		return true
+		return w.pages || !c.spec.Socket
 	}
 }
 
@@ -136,7 +136,7 @@ type contender struct {
 
 // contenders are those that -stacks names. The default leaves out the journal in Postgres.
 func (o *options) contenders() ([]contender, error) {
-	all := []contender{{name: "ours", title: "Footprints"}}
+	all := []contender{{name: "ours", title: "Footprints"}, {name: "socket", title: "On a Unix socket", spec: stack.Spec{Socket: true}}}
 	if o.stacks != "" {
 		all = append(all, contender{name: "pgjournal", title: "Journal in Postgres", spec: stack.Spec{Flags: postgresJournal}})
 	}

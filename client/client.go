@@ -6,6 +6,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -41,27 +42,38 @@ func WithHTTPClient(h *http.Client) Option { return func(c *Client) { c.http = h
 // WithoutBatching gives each call an HTTP request of its own. Use it if your transport needs the values of each call's context.
 func WithoutBatching() Option { return func(c *Client) { c.batcher = nil } }
 
-// New makes a Client for the server at baseURL, such as http://127.0.0.1:8080. It does not connect.
+// New makes a Client for the server at baseURL, such as http://127.0.0.1:8080 or unix:/run/footprints.sock. It does not connect.
 func New(baseURL string, options ...Option) (*Client, error) {
+	dialer := &net.Dialer{Timeout: 10 * time.Second}
+	dial := dialer.DialContext
+	path, isSocket := strings.CutPrefix(baseURL, "unix:")
+	if isSocket && path != "" {
+		baseURL = "http://localhost"
+		dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
+	}
 	u, err := url.Parse(baseURL)
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || strings.ContainsAny(baseURL, "?#") {
-		return nil, errors.New("footprints: the base URL must look like http://127.0.0.1:8080, with no query")
+		return nil, errors.New("footprints: the base URL must look like http://127.0.0.1:8080, with no query, or like unix:/run/footprints.sock")
 	}
-	c := &Client{base: strings.TrimRight(baseURL, "/"), retry: Retry{Attempts: 4, MaxWait: 5 * time.Second}, http: newHTTPClient()}
+	standard := newHTTPClient(dial)
+	c := &Client{base: strings.TrimRight(baseURL, "/"), retry: Retry{Attempts: 4, MaxWait: 5 * time.Second}, http: standard}
 	c.batcher = &batcher{client: c}
 	for _, option := range options {
 		option(c)
 	}
+	if isSocket && c.http != standard {
+		return nil, errors.New("footprints: a client given to WithHTTPClient must dial the socket itself, with http://localhost as the base URL")
+	}
 	return c, nil
 }
 
-func newHTTPClient() *http.Client {
+func newHTTPClient(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
 	return &http.Client{
 		// A redirected POST turns into a GET, whose success would pass for the write's.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:                 http.ProxyFromEnvironment,
-			DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			DialContext:           dial,
 			TLSHandshakeTimeout:   10 * time.Second,
 			ResponseHeaderTimeout: time.Minute,
 			ForceAttemptHTTP2:     true,

@@ -134,7 +134,7 @@ func testBadInput(t *testing.T, c *client.Client) {
 	equal(t, "the visits kept", stats(t, c, "bad").TotalVisits, 2)
 	equal(t, "the caller's VisitID", visits[1].VisitID, "")
 
-	for _, url := range []string{"", "localhost:8080", "ftp://localhost", "http://localhost/?a=b"} {
+	for _, url := range []string{"", "unix:", "localhost:8080", "ftp://localhost", "http://localhost/?a=b"} {
 		_, err := client.New(url)
 		equal(t, "New refuses "+url, err != nil, true)
 	}

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -20,22 +21,32 @@ const answerTimeout = 5 * time.Minute
 
 // Conn is one kept-alive connection, for one goroutine at a time.
 type Conn struct {
-	addr      string
+	host      string
 	socket    net.Conn
 	reader    *bufio.Reader
 	out, body []byte
 }
 
-// Dial connects to a loopback address, and refuses any other.
-func Dial(ctx context.Context, addr string) (*Conn, error) {
-	if target, err := netip.ParseAddrPort(addr); err != nil || !target.Addr().IsLoopback() {
-		return nil, fmt.Errorf("%q is not a loopback address and port: load goes to this machine only", addr)
+// Connect opens a socket to a loopback address or to unix:PATH, and refuses any other. It also returns the Host to send.
+func Connect(ctx context.Context, addr string) (socket net.Conn, host string, err error) {
+	if path, isSocket := strings.CutPrefix(addr, "unix:"); isSocket {
+		socket, err = new(net.Dialer).DialContext(ctx, "unix", path)
+		return socket, "localhost", err
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if target, err := netip.ParseAddrPort(addr); err != nil || !target.Addr().IsLoopback() {
+		return nil, "", fmt.Errorf("%q is not a loopback address and port: load goes to this machine only", addr)
+	}
+	socket, err = new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return socket, addr, err
+}
+
+// Dial connects as Connect does.
+func Dial(ctx context.Context, addr string) (*Conn, error) {
+	socket, host, err := Connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{addr: addr, socket: socket, reader: bufio.NewReaderSize(socket, 16<<10)}, nil
+	return &Conn{host: host, socket: socket, reader: bufio.NewReaderSize(socket, 16<<10)}, nil
 }
 
 // HTTP dials the server at addr.
@@ -80,7 +91,7 @@ func (c *Conn) Do(r *Request) (status int, body []byte, err error) {
 func (c *Conn) send(r *Request) error {
 	out := append(c.out[:0], r.Method...)
 	out = append(append(out, ' '), r.Path...)
-	out = append(append(out, " HTTP/1.1\r\nHost: "...), c.addr...)
+	out = append(append(out, " HTTP/1.1\r\nHost: "...), c.host...)
 	if len(r.Body) > 0 {
 		out = append(out, "\r\nContent-Type: application/json\r\nContent-Length: "...)
 		out = strconv.AppendInt(out, int64(len(r.Body)), 10)

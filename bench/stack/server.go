@@ -12,16 +12,17 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"footprints/bench/load"
 )
 
 var (
-	listening   = regexp.MustCompile(`listening on http://(127\.0\.0\.1:\d+)\s`)
+	listening   = regexp.MustCompile(`listening on (?:http://)?(127\.0\.0\.1:\d+|unix:.+)\s`)
 	valkeyReady = regexp.MustCompile(`(?i)ready to accept connections`)
 	heapAlloc   = regexp.MustCompile(`(?m)^# HeapAlloc = (\d+)$`)
-	client      = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{}}
+	clients     = sync.Map{} // from an address to its *http.Client
 )
 
 // Server is a running Footprints or peer.
@@ -131,12 +132,22 @@ func (s *Server) Profile(ctx context.Context, path string) (save func() error, e
 	}, nil
 }
 
+func clientOf(addr string) *http.Client {
+	client, _ := clients.LoadOrStore(addr, &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			socket, _, err := load.Connect(ctx, addr)
+			return socket, err
+		},
+	}})
+	return client.(*http.Client)
+}
+
 func fetch(ctx context.Context, addr, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	body, err := okBody(client.Do(request)) //nolint:bodyclose // okBody does
+	body, err := okBody(clientOf(addr).Do(request)) //nolint:bodyclose // okBody does
 	if err != nil {
 		return nil, fmt.Errorf("GET %s: %w", path, err)
 	}

@@ -43,6 +43,7 @@ type Spec struct {
 	Flags         []string  // for `footprints serve`
 	Binary        string    // a footprints to run in place of the lab's
 	DefaultLimits bool      // keeps the limits of a plain `footprints serve`, which can refuse
+	Socket        bool      // has Footprints listen on a Unix socket, as Valkey does, and not on TCP
 	Relayed       bool      // puts a Relay between Footprints and Postgres
 }
 
@@ -113,7 +114,11 @@ func (s *Stack) Serve(ctx context.Context, server *Server, flags ...string) (err
 	if s.Relay != nil {
 		databaseURL = s.Relay.url
 	}
-	args := []string{"serve", "--listen", "127.0.0.1:0", "--debug-listen", server.debugAddr, "--data-dir", server.DataDir, "--database-url", databaseURL}
+	listen := "127.0.0.1:0"
+	if s.spec.Socket {
+		listen = "unix:" + s.socketPath()
+	}
+	args := []string{"serve", "--listen", listen, "--debug-listen", server.debugAddr, "--data-dir", server.DataDir, "--database-url", databaseURL}
 	if !s.spec.DefaultLimits {
 		args = append(args, "--space-limit", strconv.Itoa(neverRefuse), "--visitor-limit", strconv.Itoa(neverRefuse))
 	}
@@ -130,6 +135,11 @@ func (s *Stack) Serve(ctx context.Context, server *Server, flags ...string) (err
 	}
 	cmd.Path = cmp.Or(s.spec.Binary, cmd.Path)
 	return server.start(ctx, s.dir, cmd)
+}
+
+// socketPath is outside the stack's folder, since a socket's path must be short.
+func (s *Stack) socketPath() string {
+	return filepath.Join(os.TempDir(), "footprints-"+filepath.Base(s.dir)+".sock")
 }
 
 func (s *Stack) startPeer(ctx context.Context) error {
@@ -261,5 +271,6 @@ func (s *Stack) Close(ctx context.Context) {
 	if s.Database != nil {
 		s.Database.Drop(ctx)
 	}
+	_ = os.Remove(s.socketPath())
 	_ = os.RemoveAll(s.dir)
 }

@@ -46,6 +46,7 @@ func (c *serveCommand) Run(ctx context.Context, logger *slog.Logger) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
+	defer s.ports.Main.Close() // which removes a socket's file, if the start fails
 	tracer, stopTracing, err := startTracing(ctx, logger)
 	if err != nil {
 		return err
@@ -158,19 +159,24 @@ func (s *service) serve(ctx context.Context, node *actors.Node) (err error) {
 }
 
 func (s *service) greet() {
-	address := s.ports.Main.Addr().(*net.TCPAddr)
-	scheme, authorization := "http://", ""
-	if s.TLSCert != "" {
-		scheme = "https://"
-	}
+	listening, curl := s.Listen, "curl"
 	if s.keys.keys().Any() {
-		authorization = ` -H "Authorization: Bearer $KEY"`
+		curl += ` -H "Authorization: Bearer $KEY"`
 	}
-	local := *address
-	if local.IP.IsUnspecified() {
-		local.IP = net.IPv4(127, 0, 0, 1)
+	switch address := s.ports.Main.Addr().(type) {
+	case *net.UnixAddr:
+		curl += fmt.Sprintf(" --unix-socket %q http://localhost", address.Name)
+	case *net.TCPAddr:
+		scheme, local := "http://", *address
+		if s.TLSCert != "" {
+			scheme = "https://"
+		}
+		if local.IP.IsUnspecified() {
+			local.IP = net.IPv4(127, 0, 0, 1)
+		}
+		listening, curl = scheme+address.String(), curl+" "+scheme+local.String()
 	}
-	fmt.Printf("Footprints is listening on %s%s\nTry it:\n"+
-		"  curl%[3]s %[1]s%[4]s/spaces/bob/visits -d '{\"visitor_id\": \"ann\", \"visitor_name\": \"Ann\"}'\n"+
-		"  curl%[3]s %[1]s%[4]s/spaces/bob/visitors\n", scheme, address, authorization, &local)
+	fmt.Printf("Footprints is listening on %s\nTry it:\n"+
+		"  %[2]s/spaces/bob/visits -d '{\"visitor_id\": \"ann\", \"visitor_name\": \"Ann\"}'\n"+
+		"  %[2]s/spaces/bob/visitors\n", listening, curl)
 }

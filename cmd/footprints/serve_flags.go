@@ -12,7 +12,7 @@ import (
 )
 
 type serveCommand struct {
-	Listen         string   `default:"127.0.0.1:8080" group:"HTTP" help:"Address of the API. Any but loopback needs a key."`
+	Listen         string   `default:"127.0.0.1:8080" group:"HTTP" help:"Address of the API: HOST:PORT, or unix:PATH for a socket. Any host but loopback needs a key."`
 	TLSCert        string   `name:"tls-cert" placeholder:"FILE" group:"HTTP" help:"Serve HTTPS with this PEM certificate chain."`
 	TLSKey         string   `name:"tls-key" placeholder:"FILE" group:"HTTP" help:"Its PEM private key."`
 	RequestTimeout duration `default:"5s" group:"HTTP" help:"How long a request may wait for Postgres, the disk or another node."`
@@ -75,16 +75,22 @@ func (c *serveCommand) check() error {
 		{c.VisitorTotalLimit < 0 || c.VisitorTotalLimit > maxVisits, "--visitor-total-limit must be from 0 to 2147483647"},
 		{c.MaxMemory != 0 && c.MaxMemory < 32<<20, "--max-memory must be at least 32MiB"},
 		{(c.TLSCert == "") != (c.TLSKey == ""), "--tls-cert and --tls-key go together"},
+		{c.TLSCert != "" && c.listensOnSocket(), "--tls-cert needs --listen to be HOST:PORT, and not a Unix socket"},
 		{c.DebugListen != "" && !api.IsLoopback(c.DebugListen), "--debug-listen must be a loopback address, since the profiler has no key"},
 	} {
 		if rule.broken {
 			return errors.New(rule.message)
 		}
 	}
-	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
-		return fmt.Errorf("--listen must be HOST:PORT: %w", err)
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil && !c.listensOnSocket() {
+		return fmt.Errorf("--listen must be HOST:PORT or unix:PATH: %w", err)
 	}
 	return nil
+}
+
+func (c *serveCommand) listensOnSocket() bool {
+	_, isSocket := api.SocketPath(c.Listen)
+	return isSocket
 }
 
 // corsOrigins returns the origins as browsers write them, since they are compared as text.

@@ -45,7 +45,7 @@ func (s *service) loadKeys() (*keyFlags, error) {
 			return nil, err
 		}
 	}
-	if !k.keys().Any() && !api.IsLoopback(s.Listen) {
+	if !k.keys().Any() && !api.IsLoopback(s.Listen) && !s.listensOnSocket() {
 		return nil, fmt.Errorf("--listen %s can be reached from other machines, so it needs --api-key", s.Listen)
 	}
 	return k, nil
