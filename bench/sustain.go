@@ -26,7 +26,9 @@ func (b *bench) sustain(ctx context.Context) error {
 	total := time.Duration(float64(sustainFor) * b.scale)
 	period := min(linesEvery, total)
 	traffic := load.NewTraffic(b.seed, 10_000, 1, 0)
-	table := report.Table{Header: []string{"Seconds", "Visits/s", "Refused", "p99 ms", "Rows", "Flush lag s", "Journal MiB", "Resident MiB"}}
+	table := report.Table{Header: []string{
+		"Seconds", "Visits/s", "Refused", "p99 ms", "Rows", "Flush lag s", "Journal MiB", "Resident MiB", "Server µs", "Postgres µs", "Generator µs",
+	}}
 	return b.with(ctx, stack.Spec{}, func(s *stack.Stack) (err error) {
 		stopProfile, err := b.startProfile(ctx, s, stack.Ours, "sustain")
 		if err != nil {
@@ -34,11 +36,16 @@ func (b *bench) sustain(ctx context.Context) error {
 		}
 		defer func() {
 			err = errors.Join(err, stopProfile())
-			b.print("Batches of 100 at full load. Lag, journal and resident size are the highest seen in each period.", &table)
+			b.print("Batches of 100 at full load. Lag, journal and resident size are the highest seen in each period, and CPU is for each visit.\n"+
+				"The generator's work never changes, so its CPU shows how the machine's own speed moved.", &table)
 		}()
 		var refusal error
 		for elapsed := period; elapsed <= total; elapsed += period {
-			result, high, err := loadAndWatch(ctx, s.Servers[0], period, traffic)
+			var high highs
+			t, err := meter(s, func() (result load.Result, err error) {
+				result, high, err = loadAndWatch(ctx, s.Servers[0], period, traffic)
+				return result, err
+			})
 			if err != nil {
 				return err
 			}
@@ -46,9 +53,10 @@ func (b *bench) sustain(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			refusal = cmp.Or(refusal, result.FirstFailure)
-			table.Add(report.Count(elapsed.Seconds()), report.Count(result.Rate()), report.Count(result.Failed), report.Millis(result.Percentile(0.99)),
-				report.Count(rows), tenths(high.lag), report.MiB(high.journal), report.MiB(high.resident))
+			refusal = cmp.Or(refusal, t.FirstFailure)
+			table.Add(report.Count(elapsed.Seconds()), report.Count(t.Rate()), report.Count(t.Failed), report.Millis(t.Percentile(0.99)),
+				report.Count(rows), tenths(high.lag), report.MiB(high.journal), report.MiB(high.resident),
+				tenths(t.each(t.cpu.Server)), tenths(t.each(t.cpu.Postgres)), fmt.Sprintf("%.2f", t.each(t.cpu.Generator)))
 			progress("%s", labelled(table.Header, table.Rows[len(table.Rows)-1]))
 		}
 		if refusal != nil {
