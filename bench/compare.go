@@ -59,38 +59,44 @@ func (b *bench) contest(ctx context.Context, workloads []workload, contenders []
 // heat reverses the order in every other run, so that a drift in the machine's speed favours nobody.
 func (b *bench) heat(ctx context.Context, w workload, contenders []contender) (heat, error) {
 	h := heat{workload: w}
-	var order []int
 	for _, c := range contenders {
 		if w.suits(c) {
-			order, h.lanes = append(order, len(h.lanes)), append(h.lanes, lane{contender: c})
+			h.lanes = append(h.lanes, &lane{contender: c})
 		}
 	}
+	runLanes, order := b.runOneByOne, slices.Clone(h.lanes)
+	if b.turns && w.rate == 0 {
+		runLanes = b.runInTurns
+	}
 	for run := 1; run <= b.runs; run++ {
-		for _, i := range order {
-			lane := &h.lanes[i]
-			label := fmt.Sprintf("%s-%s-%d", w.name, lane.name, run)
-			t, err := b.trial(ctx, w, lane.contender, label)
-			if errors.Is(err, errNoBatchRoute) && lane.spec.Binary != "" {
-				progress("%-22s left out: %v", label, errNoBatchRoute)
-				continue
-			}
-			if err != nil {
-				return h, fmt.Errorf("%s: %w", label, err)
-			}
-			progress("%-22s %6.1f µs of CPU each, %9s a second for %4.1f s, p99 %s ms (generator: %.1f µs)",
-				label, t.cost(), report.Count(t.Rate()), t.Elapsed.Seconds(), report.Millis(t.Percentile(0.99)), t.each(t.cpu.Generator))
-			lane.trials = append(lane.trials, t)
+		if err := runLanes(ctx, w, order, run); err != nil {
+			return h, err
 		}
 		slices.Reverse(order)
 	}
-	h.lanes = slices.DeleteFunc(h.lanes, func(l lane) bool { return len(l.trials) == 0 })
+	h.lanes = slices.DeleteFunc(h.lanes, func(l *lane) bool { return len(l.trials) == 0 })
 	return h, nil
+}
+
+// runOneByOne gives each stack the machine to itself for a whole trial.
+func (b *bench) runOneByOne(ctx context.Context, w workload, lanes []*lane, run int) error {
+	for _, l := range lanes {
+		switch t, err := b.trial(ctx, w, l.contender, l.label(w, run)); {
+		case l.sitsOut(err):
+			progress("%-22s left out: %v", l.label(w, run), errNoBatchRoute)
+		case err != nil:
+			return fmt.Errorf("%s: %w", l.label(w, run), err)
+		default:
+			l.add(t, w, run)
+		}
+	}
+	return nil
 }
 
 // heat is all runs of one workload.
 type heat struct {
 	workload
-	lanes []lane
+	lanes []*lane
 }
 
 // lane is one contender's trials, in the order of the runs.
@@ -99,16 +105,27 @@ type lane struct {
 	trials []trial
 }
 
+func (l *lane) label(w workload, run int) string { return fmt.Sprintf("%s-%s-%d", w.name, l.name, run) }
+
+// sitsOut reports whether err only says that another binary is too old for the workload.
+func (l *lane) sitsOut(err error) bool { return errors.Is(err, errNoBatchRoute) && l.spec.Binary != "" }
+
+func (l *lane) add(t trial, w workload, run int) {
+	progress("%-22s %6.1f µs of CPU each, %9s a second for %4.1f s, p99 %s ms (generator: %.1f µs)",
+		l.label(w, run), t.cost(), report.Count(t.Rate()), t.Elapsed.Seconds(), report.Millis(t.Percentile(0.99)), t.each(t.cpu.Generator))
+	l.trials = append(l.trials, t)
+}
+
 // medianBy picks the trial in the middle by some figure; of two in the middle, the higher.
-func medianBy[T cmp.Ordered](l lane, figure func(trial) T) trial {
+func medianBy[T cmp.Ordered](l *lane, figure func(trial) T) trial {
 	sorted := slices.SortedFunc(slices.Values(l.trials), func(a, b trial) int { return cmp.Compare(figure(a), figure(b)) })
 	return sorted[len(sorted)/2]
 }
 
-func median[T cmp.Ordered](l lane, figure func(trial) T) T { return figure(medianBy(l, figure)) }
+func median[T cmp.Ordered](l *lane, figure func(trial) T) T { return figure(medianBy(l, figure)) }
 
 // ratios gives the lane's cost over that of base, taken within each run.
-func (l lane) ratios(base lane) (lowest, middle, highest float64) {
+func (l *lane) ratios(base *lane) (lowest, middle, highest float64) {
 	ratios := make([]float64, len(l.trials))
 	for run, t := range l.trials {
 		ratios[run] = t.cost() / base.trials[run].cost()

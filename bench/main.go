@@ -40,7 +40,7 @@ type options struct {
 	scale             float64
 	seed              uint64
 	profile, chart    string
-	markdown          bool
+	markdown, turns   bool
 	file              string
 	lab               stack.Options
 }
@@ -50,6 +50,22 @@ type bench struct {
 	options
 	*stack.Lab
 	templates map[templateKey]*stack.Database
+	others    map[string]*bench // by contender, for runs in turns
+}
+
+func openBench(ctx context.Context, o options) (*bench, error) {
+	lab, err := stack.Open(ctx, o.lab)
+	if err != nil {
+		return nil, err
+	}
+	return &bench{options: o, Lab: lab, templates: map[templateKey]*stack.Database{}, others: map[string]*bench{}}, nil
+}
+
+func (b *bench) close() {
+	for _, other := range b.others {
+		other.close()
+	}
+	b.Close()
 }
 
 var modes = map[string]func(*bench, context.Context) error{
@@ -76,12 +92,11 @@ func run(args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	lab, err := stack.Open(ctx, o.lab)
+	b, err := openBench(ctx, o)
 	if err != nil {
 		return err
 	}
-	defer lab.Close()
-	b := &bench{options: o, Lab: lab, templates: map[templateKey]*stack.Database{}}
+	defer b.close()
 	if err := b.describeMachine(ctx); err != nil {
 		return err
 	}
@@ -102,6 +117,7 @@ func parse(args []string) (mode string, o options, err error) {
 		return err
 	})
 	flags.IntVar(&o.runs, "runs", 3, "alternating runs to take the median of")
+	flags.BoolVar(&o.turns, "turns", false, "keep the stacks up side by side, and let them take short turns")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the length of a run; below 1 it also shrinks the large data sets")
 	flags.Uint64Var(&o.seed, "seed", 1, "seed of the traffic")
 	flags.IntVar(&o.rate, "rate", 4000, "visits a second in the latency workload")
@@ -143,6 +159,8 @@ func (o *options) validate() error {
 		return errors.New("-runs must be at least 1")
 	case !(o.scale >= 0.001 && o.scale <= 1000):
 		return errors.New("-scale must be from 0.001 to 1000")
+	case o.turns && o.profile != "":
+		return errors.New("-profile needs a stack to run without a break, so it cannot go with -turns")
 	case o.rate < 1 || o.rate > 1_000_000:
 		return errors.New("-rate must be from 1 to 1000000")
 	case o.batch < 0 || o.batch > largestBatch:

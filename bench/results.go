@@ -41,11 +41,11 @@ func (b *bench) printHeats(heats []heat) {
 	}
 }
 
-func (l lane) percentile(p float64) string {
+func (l *lane) percentile(p float64) string {
 	return report.Millis(median(l, func(t trial) time.Duration { return t.Percentile(p) }))
 }
 
-func (l lane) lonePercentile(p float64) string {
+func (l *lane) lonePercentile(p float64) string {
 	return report.Millis(median(l, func(t trial) time.Duration { return t.lone.Percentile(p) }))
 }
 

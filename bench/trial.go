@@ -38,34 +38,59 @@ func (t trial) cost() float64 { return t.each(t.cpu.Total()) }
 
 var errNoBatchRoute = errors.New("the server has no POST /batch")
 
-func (b *bench) trial(ctx context.Context, w workload, c contender, label string) (t trial, err error) {
+// entrant is a running stack that is ready for a workload.
+type entrant struct {
+	*stack.Stack
+	dial    load.Dialer
+	plan    load.Plan
+	source  load.Source
+	traffic *load.Traffic
+}
+
+func (b *bench) enter(ctx context.Context, w workload, c contender) (_ *entrant, err error) {
 	if c.spec.Template, err = b.template(ctx, c.spec, w.dataset); err != nil {
+		return nil, err
+	}
+	s, err := b.Start(ctx, c.spec)
+	if err != nil {
+		return nil, err
+	}
+	traffic := w.traffic(b.seed, w.exponent)
+	if err := prepare(ctx, s, c, w, traffic); err != nil {
+		defer s.Close(ctx)
+		return nil, s.Explain(err)
+	}
+	plan := load.Plan{Conns: connections, Requests: w.requests, Rate: w.rate}
+	if c.brief {
+		plan.Requests = max(1, w.requests/briefShare)
+	}
+	return &entrant{s, s.Dialer(c.entry), plan, func(_ int, r *load.Request) { w.next(traffic, r) }, traffic}, nil
+}
+
+// verify proves that what was metered was the whole job.
+func (e *entrant) verify(ctx context.Context) error {
+	return errors.Join(checkConfined(ctx, e.Stack), checkStored(ctx, e.Database, e.traffic.Entries()))
+}
+
+func (b *bench) trial(ctx context.Context, w workload, c contender, label string) (t trial, err error) {
+	e, err := b.enter(ctx, w, c)
+	if err != nil {
 		return t, err
 	}
-	err = b.with(ctx, c.spec, func(s *stack.Stack) error {
-		dial, traffic := s.Dialer(c.entry), w.traffic(b.seed, w.exponent)
-		source := func(_ int, r *load.Request) { w.next(traffic, r) }
-		if err := prepare(ctx, s, c, w, traffic); err != nil {
-			return err
-		}
-		plan := load.Plan{Conns: connections, Requests: w.requests, Rate: w.rate}
-		if c.brief {
-			plan.Requests = max(1, w.requests/briefShare)
-		}
-		stopProfile, err := b.startProfile(ctx, s, c.spec.Kind, label)
-		if err != nil {
-			return err
-		}
-		t, err = measure(ctx, s, dial, plan, source)
-		if err := errors.Join(err, stopProfile(), checkConfined(ctx, s)); err != nil {
-			return err
-		}
-		if err := checkStored(ctx, s.Database, traffic.Entries()); err != nil || w.rate == 0 {
-			return err
-		}
-		t.lone, err = dial.Run(ctx, lonePlan, source)
-		return err
-	})
+	defer e.Close(ctx)
+	defer func() { err = e.Explain(err) }()
+	stopProfile, err := b.startProfile(ctx, e.Stack, c.spec.Kind, label)
+	if err != nil {
+		return t, err
+	}
+	t, err = measure(ctx, e.Stack, e.dial, e.plan, e.source)
+	if err := errors.Join(err, stopProfile()); err != nil {
+		return t, err
+	}
+	if err := e.verify(ctx); err != nil || w.rate == 0 {
+		return t, err
+	}
+	t.lone, err = e.dial.Run(ctx, lonePlan, e.source)
 	return t, err
 }
 
