@@ -10,8 +10,11 @@ import (
 	"footprints/bench/stack"
 )
 
-// turnsInRun makes a turn of a full-length workload last about a tenth of a second.
-const turnsInRun = 80
+// turnsOf makes a turn last about a tenth of a second, but never so short that the connections are not all busy.
+func turnsOf(w workload) int {
+	const mostTurns, leastForEach = 80, 4
+	return min(max(w.requests/(leastForEach*connections), 1), mostTurns)
+}
 
 // runInTurns measures all lanes at once: the stacks stay up side by side, and take short turns at their requests.
 // A machine whose speed moves from second to second then slows them all alike.
@@ -39,8 +42,8 @@ func (b *bench) runInTurns(ctx context.Context, w workload, lanes []*lane, run i
 		return nil
 	}
 	err := each(func(r *runner) error { return r.start(ctx) })
-	for turn := 0; err == nil && turn < turnsInRun; turn++ {
-		err = each(func(r *runner) error { return r.takeTurn(ctx, turn) })
+	for turn, turns := 0, turnsOf(w); err == nil && turn < turns; turn++ {
+		err = each(func(r *runner) error { return r.takeTurn(ctx, turn, turns) })
 	}
 	if err != nil {
 		return err
@@ -100,9 +103,9 @@ func (r *runner) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *runner) takeTurn(ctx context.Context, turn int) error {
+func (r *runner) takeTurn(ctx context.Context, turn, turns int) error {
 	plan, idle := r.plan, r.conns
-	plan.Requests = r.plan.Requests*(turn+1)/turnsInRun - r.plan.Requests*turn/turnsInRun
+	plan.Requests = r.plan.Requests*(turn+1)/turns - r.plan.Requests*turn/turns
 	lend := load.Dialer(func(context.Context) (conn load.Caller, _ error) {
 		conn, idle = lent{idle[0]}, idle[1:]
 		return conn, nil
