@@ -264,7 +264,7 @@ func (m *model) read(c command.Command) proto.Message {
 	case *command.ListBlocks:
 		var rows []visit.Relation
 		for visitor, at := range m.space(c.Space).blocks {
-			rows = append(rows, visit.Relation{Position: visit.Position{At: at, Key: visit.KeyOfVisitor(visitor)}, ID: visitor})
+			rows = append(rows, visit.Relation{At: at, Key: visit.KeyOfVisitor(visitor), ID: visitor})
 		}
 		return relationsIn(rows, c.Range())
 	}

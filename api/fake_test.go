@@ -28,7 +28,7 @@ type fakeService struct {
 func newFakeService() *fakeService {
 	f := &fakeService{entries: make([]visit.Entry, 20)}
 	for i := range f.entries {
-		f.entries[i] = visit.Entry{Position: visit.Position{At: f.Now(), Key: 1}, Visitor: fmt.Sprintf("u%010d", i), Name: "Abcdefghijkl"}
+		f.entries[i] = visit.Entry{At: f.Now(), Key: 1, Visitor: fmt.Sprintf("u%010d", i), Name: "Abcdefghijkl"}
 	}
 	return f
 }

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"footprints/actors"
 	"footprints/actors/command"

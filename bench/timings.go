@@ -22,7 +22,7 @@ type timings struct {
 }
 
 func newTimings(kind string) *timings {
-	return &timings{last: -1, Table: report.Table{Labels: 1, Header: []string{kind, "Small median", "Small max", "Large median", "Large max"}}}
+	return &timings{last: -1, Labels: 1, Header: []string{kind, "Small median", "Small max", "Large median", "Large max"}}
 }
 
 // withOwnCPU adds a column for each subject: the mean CPU time that this process spends on a call.

@@ -96,7 +96,7 @@ func (o *options) allWorkloads() []workload {
 		pageWorkload("page16", "Page in a batch of 16", memberData, o.length(320_000), 16),
 		pageWorkload("coldpage", "One page, viewers without a space", usual, o.length(150_000), 1),
 		{name: "visit", title: "One visit a request", dataset: usual, exponent: 1, requests: o.length(350_000), next: oneVisit},
-		{name: "hot", title: "One hot space", dataset: dataset{spaces: 1, visitorsEach: 100}, requests: o.length(300_000), next: oneVisit},
+		{name: "hot", title: "One hot space", spaces: 1, visitorsEach: 100, requests: o.length(300_000), next: oneVisit},
 		{
 			name: "read", title: "Read 20 visitors", dataset: usual, exponent: 1, requests: o.length(120_000),
 			next: func(t *load.Traffic, r *load.Request) { r.Read(t.Space(), pageSize) },

@@ -173,7 +173,7 @@ func (f *visitFold) addSpace(space importedSpace) {
 		f.deltas = append(f.deltas, d)
 	}
 	if latest > 0 {
-		f.latest = append(f.latest, ImportRow{SpaceKey: d.Key, Space: d.Space, Entry: visit.Entry{Position: visit.Position{At: latest}}})
+		f.latest = append(f.latest, ImportRow{SpaceKey: d.Key, Space: d.Space, At: latest})
 	}
 }
 

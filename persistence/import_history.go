@@ -26,7 +26,7 @@ type claimedRow struct {
 }
 
 func (r *claimedRow) entry() visit.Entry {
-	return visit.Entry{Position: visit.Position{At: r.storedAt()}, Name: r.name, Source: r.source, Count: r.granted}
+	return visit.Entry{At: r.storedAt(), Name: r.name, Source: r.source, Count: r.granted}
 }
 
 func (l *layer) appendTo(packed []byte) []byte {

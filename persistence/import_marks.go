@@ -73,7 +73,7 @@ func (t *tx) keepPostedUnread(ctx context.Context, keys [][16]byte, marks []int6
 		}
 		if e.At != 0 && owner.IsUnread(&e) {
 			for _, at := range []visit.Time{0, e.At} {
-				suspects.Rows = append(suspects.Rows, ImportRow{SpaceKey: space, Entry: visit.Entry{Position: e.Position}, Receipt: ReceiptFor(space, e.Key, at)})
+				suspects.Rows = append(suspects.Rows, ImportRow{SpaceKey: space, Position: e.Position, Receipt: ReceiptFor(space, e.Key, at)})
 			}
 		}
 		return err

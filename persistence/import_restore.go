@@ -139,7 +139,7 @@ func (r *restoration) add(item *Item, entry Scope) error {
 		return err
 	case VisitorItem:
 		e := visit.Entry{
-			Position: visit.Position{At: item.At, Key: entry.Visitor}, Visitor: item.Visitor, Name: item.Name, Source: item.Source,
+			At: item.At, Key: entry.Visitor, Visitor: item.Visitor, Name: item.Name, Source: item.Source,
 			Count: item.Count, Quarters: visit.Quarters(item.Quarters), Hidden: r.barred.stateOf(item.Visitor) != visit.Visible,
 		}
 		if item.Late {

@@ -19,7 +19,7 @@ func storeEntries(t *testing.T, s *Store, spaces int, visitors ...string) {
 	for i := range deltas {
 		deltas[i] = &Delta{Space: strconv.Itoa(i), Key: visit.KeyOfSpace(strconv.Itoa(i)), Total: int64(len(visitors))}
 		for _, id := range visitors {
-			deltas[i].Arrive(&Arrival{Entry: visit.Entry{Position: visit.Position{At: visit.Time(i + 1), Key: visit.KeyOfVisitor(id)}, Visitor: id}})
+			deltas[i].Arrive(&Arrival{At: visit.Time(i + 1), Key: visit.KeyOfVisitor(id), Visitor: id})
 		}
 	}
 	if err := s.write(t.Context(), s.bulk, func(tx *tx) error { return tx.merge(t.Context(), deltas, 0) }); err != nil {

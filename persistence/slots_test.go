@@ -41,7 +41,7 @@ func TestEntriesThatShareASlotStayApart(t *testing.T) {
 	arrive := func(space visit.SpaceKey, visitor visit.VisitorKey, id string, count int64) {
 		t.Helper()
 		d := &Delta{Space: strconv.Itoa(int(space[15])), Key: space, Total: count}
-		d.Arrive(&Arrival{Entry: visit.Entry{Position: visit.Position{At: 1, Key: visitor}, Visitor: id, Count: count}})
+		d.Arrive(&Arrival{At: 1, Key: visitor, Visitor: id, Count: count})
 		if err := s.write(t.Context(), s.bulk, func(tx *tx) error { return tx.merge(t.Context(), []*Delta{d}, 0) }); err != nil {
 			t.Fatal(err)
 		}

@@ -2,7 +2,7 @@
 // and who may send it, where it runs and what makes it valid (the Go files beside it).
 package command
 
-//go:generate go run github.com/bufbuild/buf/cmd/buf@v1.75.0 generate
+//go:generate go run github.com/bufbuild/buf/cmd/buf@v1.76.0 generate
 
 import (
 	"errors"

@@ -24,7 +24,7 @@ func (m model) page(q *visit.Range) (entries []visit.Entry, more bool) {
 }
 
 func entry(visitor, name string, at visit.Time) visit.Entry {
-	return visit.Entry{Position: visit.Position{At: at, Key: visit.KeyOfVisitor(visitor)}, Visitor: visitor, Name: name}
+	return visit.Entry{At: at, Key: visit.KeyOfVisitor(visitor), Visitor: visitor, Name: name}
 }
 
 func page(list *List, r visit.Range) (entries []visit.Entry, more, complete bool) {

@@ -85,7 +85,7 @@ type server struct {
 
 // Handler serves a store. now gives the time of a visit.
 func Handler(store Store, now func() time.Time) http.Handler {
-	s := &server{store: store, clock: clock{now: now}}
+	s := &server{store: store, now: now}
 	return routes(answer(s.visit), answer(s.batch), answer(s.visitors), answer(s.lists), store.Unflushed)
 }
 

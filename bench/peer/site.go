@@ -44,7 +44,7 @@ func OpenSite(ctx context.Context, socket string, db *Postgres, spaceLimit, visi
 		return nil, err
 	}
 	return &Site{
-		writeBehind: writeBehind{db: db, pending: rows{}}, clock: clock{now: now}, client: client, pageSHA: sha,
+		db: db, pending: rows{}, now: now, client: client, pageSHA: sha,
 		spaceLimit: strconv.Itoa(spaceLimit), visitorLimit: strconv.Itoa(visitorLimit),
 	}, nil
 }

@@ -45,7 +45,7 @@ func OpenValkey(ctx context.Context, socket string, db *Postgres, spaceLimit, vi
 		return nil, err
 	}
 	r := &Valkey{
-		client: client, writeBehind: writeBehind{db: db, pending: rows{}},
+		client: client, db: db, pending: rows{},
 		spaceLimit: strconv.Itoa(spaceLimit), visitorLimit: strconv.Itoa(visitorLimit),
 	}
 	for sha, script := range map[*string]string{&r.visitSHA: ringLua + visitLua, &r.refillSHA: refillLua} {

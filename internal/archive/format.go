@@ -8,7 +8,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"footprints/internal/visit"
 	"footprints/persistence"
@@ -140,7 +140,7 @@ func (l *line) member() (persistence.Item, error) {
 
 // checkQuarters requires the entry's quarter-hours to run backwards from its time.
 func checkQuarters(item *persistence.Item) error {
-	e := visit.Entry{Position: visit.Position{At: item.At}, Quarters: visit.Quarters(item.Quarters)}
+	e := visit.Entry{At: item.At, Quarters: visit.Quarters(item.Quarters)}
 	previous := item.At.Quarter() + 1
 	for quarter := range e.AllQuarters() {
 		if err := within(quarter, 0, previous-1); err != nil {

@@ -13,7 +13,8 @@ import (
 	"math"
 	"os"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
+
 	"golang.org/x/sync/errgroup"
 
 	"footprints/internal/importer/spool"

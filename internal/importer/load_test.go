@@ -146,7 +146,7 @@ func FuzzImport(f *testing.F) {
 	f.Add("1,7,2023-11-14 22:13:20,192.0.2.1,8", "discourse")
 	store := newStore(f)
 	f.Fuzz(func(t *testing.T, text, from string) {
-		input := file{Format: importer.Format{From: from, Timezone: "Asia/Shanghai"}, text: text}
+		input := file{From: from, Timezone: "Asia/Shanghai", text: text}
 		if first, err := input.load(t, store); err != nil || first.Imported == 0 {
 			return
 		}

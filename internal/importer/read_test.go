@@ -204,7 +204,7 @@ func TestTimes(t *testing.T) {
 		if strings.HasPrefix(c.want, "…") {
 			want = "line 2: " + c.want
 		}
-		file{Format: importer.Format{Timezone: c.zone, DateOrder: c.order}, text: header + "bob,ann," + c.text}.expect(t, want)
+		file{Timezone: c.zone, DateOrder: c.order, text: header + "bob,ann," + c.text}.expect(t, want)
 	}
 }
 

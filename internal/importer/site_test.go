@@ -45,10 +45,10 @@ func (s *site) post(space, visitor, name string, at visit.Time) {
 	s.t.Helper()
 	s.flush(space, func(d *persistence.Delta) {
 		d.Count(at, 1, false)
-		d.Arrive(&persistence.Arrival{Entry: visit.Entry{
-			Position: visit.Position{At: at, Key: visit.KeyOfVisitor(visitor)}, Visitor: visitor, Name: name, Count: 1,
+		d.Arrive(&persistence.Arrival{
+			At: at, Key: visit.KeyOfVisitor(visitor), Visitor: visitor, Name: name, Count: 1,
 			Mark: s.marks[space] + 1, Hidden: s.states[visitor] != visit.Visible,
-		}})
+		})
 	})
 }
 

@@ -19,7 +19,7 @@ func TestAnUnusedColumnOfFlagsStopsTheImport(t *testing.T) {
 	}
 	file{text: start + "1\nbob,ann,1700000000,2"}.expect(t, annRow, annRow)
 	file{text: start + "NULL"}.expect(t, annRow)
-	file{text: start + "1", Format: importer.Format{IgnoreColumns: []string{"Stealth"}}}.expect(t, annRow)
+	file{text: start + "1", IgnoreColumns: []string{"Stealth"}}.expect(t, annRow)
 	file{text: start + "1", Format: columns("anonymous=stealth")}.expect(t, "bob (anonymous) 1700000000000")
 	file{text: "space_id,visitor_id,visited_at,is_anon\nbob,ann,1700000000,1", Format: columns("anonymous=")}.expect(t, annRow)
 	file{text: "bob,ann,1700000000,1", Format: columns("space_id=1,visitor_id=2,visited_at=3")}.expect(t, annRow)
@@ -46,7 +46,7 @@ func TestAnSQLDumpIsRefusedWhateverItsColumnsLookLike(t *testing.T) {
 
 func TestADateThatDisprovesTheOrderStopsTheImport(t *testing.T) {
 	for _, c := range [][3]string{{"dmy", "04/13/2013", "mdy"}, {"mdy", "13/04/2013", "dmy"}, {"", "04.13.2013", "mdy"}} {
-		file{Format: importer.Format{Timezone: "UTC", DateOrder: c[0]}, text: header + "bob,ann," + c[1]}.expect(t, "refused: line 2…--date-order "+c[2])
+		file{Timezone: "UTC", DateOrder: c[0], text: header + "bob,ann," + c[1]}.expect(t, "refused: line 2…--date-order "+c[2])
 	}
 }
 
@@ -56,8 +56,8 @@ func TestGuests(t *testing.T) {
 	file{text: text}.expect(t, zero, `refused: …--guest="0"`)
 	file{text: header + "bob,-1,1700000000\n"}.expect(t, "bob -1 1700000000000", `refused: …--guest="-1"`)
 	file{text: text + "0,ann,1700000000"}.expect(t, zero, "0 ann 1700000000000")
-	file{text: text, Format: importer.Format{Guests: []string{""}}}.expect(t, zero)
-	file{text: text + "bob,x,1700000000,Guest", Format: importer.Format{Guests: []string{"x", "0"}}}.expect(t, guest, guest)
+	file{text: text, Guests: []string{""}}.expect(t, zero)
+	file{text: text + "bob,x,1700000000,Guest", Guests: []string{"x", "0"}}.expect(t, guest, guest)
 }
 
 func TestJSONInAnyWrapper(t *testing.T) {
@@ -96,9 +96,9 @@ func TestMongoValues(t *testing.T) {
 
 func TestUntilAndSource(t *testing.T) {
 	const text = "space_id,visitor_id,visited_at,source\nbob,ann,1700000000,search\nbob,cy,1700000001,\nbob,di,2099-01-01T00:00:00Z,"
-	file{text: text, Format: importer.Format{Until: "2023-11-14 22:13:21", Timezone: "UTC"}}.expect(t, annRow+" search")
-	file{text: text, Format: importer.Format{Until: "1700000001", IgnoreColumns: []string{"source"}}}.expect(t, annRow)
-	file{text: text, Format: importer.Format{Until: "2023-11-14 22:13:21"}}.expect(t, "refused: --until…no time zone")
+	file{text: text, Until: "2023-11-14 22:13:21", Timezone: "UTC"}.expect(t, annRow+" search")
+	file{text: text, Until: "1700000001", IgnoreColumns: []string{"source"}}.expect(t, annRow)
+	file{text: text, Until: "2023-11-14 22:13:21"}.expect(t, "refused: --until…no time zone")
 	file{text: "target,source,visited_at\nbob,ann,1700000000", Format: columns("space_id=target,visitor_id=source")}.expect(t, annRow)
 }
 

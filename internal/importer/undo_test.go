@@ -240,12 +240,12 @@ func TestUndoingBlocksReturnsOnlyWhatNothingElseRemoved(t *testing.T) {
 		s.changeSpace(persistence.Blocked, "bob", "already", now.Add(-time.Hour))
 	}
 	visits := with.load(file{text: header + fmt.Sprint("bob,returns,", now.Millis(), ",Wrong Name")})
-	mistake := with.load(file{Format: importer.Format{Kind: importer.Blocks}, text: blocks})
+	mistake := with.load(file{Kind: importer.Blocks, text: blocks})
 	if mistake.Imported != 8 || mistake.Repeated != 1 || slices.ContainsFunc(with.portrait(), func(line string) bool { return strings.HasPrefix(line, "visitor") }) {
 		t.Fatalf("the blocks gave %+v, and left %q", mistake, with.portrait())
 	}
 	for _, s := range []*site{with, without} {
-		s.load(file{Format: importer.Format{Kind: importer.Blocks}, text: "space_id,visitor_id\nbob,twice"})
+		s.load(file{Kind: importer.Blocks, text: "space_id,visitor_id\nbob,twice"})
 		s.changeSpace(persistence.Removed, "bob", "was-removed", now+1)
 		s.changeSpace(persistence.Blocked, "bob", "reblocked", now)
 		s.changeSpace(persistence.Removed, "closed-space", "", now)
@@ -268,7 +268,7 @@ func TestProfilesStatesAndTheirUndo(t *testing.T) {
 	s := newSite(t)
 	s.post("bob", "shy", "", now)
 	s.changeMember("gone-member", persistence.MemberChange{Name: new("Replaced Name")})
-	profiles := file{Format: importer.Format{Kind: importer.Profiles}, text: "visitor_id,name,state\nshy,,hidden\npest,,banned\ngone-member,Imported Name,"}
+	profiles := file{Kind: importer.Profiles, text: "visitor_id,name,state\nshy,,hidden\npest,,banned\ngone-member,Imported Name,"}
 	id := s.load(profiles).id
 	s.changeMember("gone-member", persistence.MemberChange{EraseAt: now})
 	again := s.load(profiles)

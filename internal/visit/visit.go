@@ -38,7 +38,7 @@ type Record struct {
 
 // Entry is what a visit puts in the list.
 func (r *Record) Entry() Entry {
-	return Entry{Position: Position{At: r.At, Key: r.VisitorKey}, Visitor: r.Visitor, Name: r.Name, Source: r.Source, Mark: r.Mark}
+	return Entry{At: r.At, Key: r.VisitorKey, Visitor: r.Visitor, Name: r.Name, Source: r.Source, Mark: r.Mark}
 }
 
 // Idempotency is a visit_id that is remembered until a cluster time.

@@ -57,7 +57,7 @@ func (c *copies) add(u *unflushed, part *partView, item *indexItem) {
 
 // some copies those of a space's records that are wanted.
 func (c *copies) some(key visit.SpaceKey, wanted func(*indexItem) bool) *unflushed {
-	u, views := &unflushed{Delta: persistence.Delta{Key: key}}, c.log.views(key.Partition())
+	u, views := &unflushed{Key: key}, c.log.views(key.Partition())
 	for i := range views {
 		views[i].eachOf(key, func(item *indexItem) {
 			if wanted(item) {
@@ -93,7 +93,7 @@ func (c *copies) ofVisitor(visitor visit.VisitorKey, partitions []visit.Partitio
 				return
 			}
 			if spaces[item.space] == nil {
-				spaces[item.space] = &unflushed{Delta: persistence.Delta{Key: item.space}}
+				spaces[item.space] = &unflushed{Key: item.space}
 			}
 			c.add(spaces[item.space], part, item)
 		})

@@ -83,7 +83,7 @@ func drainLate(r *run, n *node) bool {
 	visits := make([]*request, 20)
 	for i := range visits {
 		s := c.pickSpace(r.random)
-		visits[i] = &request{space: s, keyed: true, Op: history.Op{Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[renamable]}}
+		visits[i] = &request{space: s, keyed: true, Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[renamable]}
 	}
 	c.sendVisits(visits)
 	n.kill()

@@ -34,7 +34,7 @@ func pickKind(random *rand.Rand) history.Kind {
 }
 
 func (tr *traffic) newRequest(random *rand.Rand, kind history.Kind, s *space) *request {
-	r := &request{space: s, Op: history.Op{Kind: kind, Write: tr.writes.Add(1), Space: s.id, Visitor: s.crowd[random.IntN(len(s.crowd))]}}
+	r := &request{space: s, Kind: kind, Write: tr.writes.Add(1), Space: s.id, Visitor: s.crowd[random.IntN(len(s.crowd))]}
 	// An hour back, which is before anything that a skewed clock shows.
 	date := tr.began.Add(tr.now()/10-time.Hour).UnixMilli() + random.Int64N(2000)
 	switch kind {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"footprints/internal/testkit/chaos/history"
 	"footprints/internal/testkit/pgtest"
 	"footprints/internal/testkit/proctest"
 )
@@ -25,7 +24,7 @@ func restoreDatabase(t *testing.T, binary string) {
 	record := func() {
 		t.Helper()
 		proctest.Eventually(t, "a visit to be recorded", func() bool {
-			return c.send(&request{space: s, Op: history.Op{Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[c.writes.Load()%100]}})
+			return c.send(&request{space: s, Write: c.writes.Add(1), Space: s.id, Visitor: s.crowd[c.writes.Load()%100]})
 		})
 	}
 	record()

@@ -25,7 +25,7 @@ type request struct {
 }
 
 func readOf(kind history.Kind, s *space) *request {
-	return &request{space: s, Op: history.Op{Kind: kind, Space: s.id}}
+	return &request{space: s, Kind: kind, Space: s.id}
 }
 
 func pageOf(s *space, limit int, counts bool) *request {

@@ -63,7 +63,7 @@ func newRun(t *testing.T, binary string, d deployment, slots int) *run {
 func (r *run) setState(kind history.Kind, visitor string) {
 	c := &client{r.traffic, r.nodes[0].url}
 	proctest.Eventually(r.t, "a member's state to change", func() bool {
-		return c.send(&request{Op: history.Op{Kind: kind, Write: c.writes.Add(1), Visitor: visitor}})
+		return c.send(&request{Kind: kind, Write: c.writes.Add(1), Visitor: visitor})
 	})
 	r.settle()
 }
