@@ -68,7 +68,9 @@ func (c *contract) check(key string, status int, request string) apitest.Answer 
 func (c *contract) validate(method, path, body string, answer apitest.Answer) {
 	c.Helper()
 	r := httptest.NewRequest(method, path, strings.NewReader(body))
-	r.Header.Set("Content-Type", "application/json")
+	if body != "" {
+		r.Header.Set("Content-Type", "application/json")
+	}
 	match := chi.NewRouteContext()
 	pattern := c.server.handler.Router().Find(match, method, r.URL.EscapedPath())
 	item := c.doc.Paths.Value(pattern)
