@@ -2,11 +2,10 @@ package api
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 
 	"footprints/internal/visit"
 )

@@ -2,10 +2,9 @@ package api
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strconv"
 	"time"
-
-	"encoding/json/jsontext"
 
 	"footprints/internal/visit"
 )

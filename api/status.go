@@ -1,9 +1,8 @@
 package api
 
 import (
-	"net/http"
-
 	"encoding/json/v2"
+	"net/http"
 
 	"footprints/actors"
 	"footprints/actors/command"

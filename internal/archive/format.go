@@ -5,10 +5,9 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json/v2"
 	"errors"
 	"strings"
-
-	"encoding/json/v2"
 
 	"footprints/internal/visit"
 	"footprints/persistence"

@@ -6,14 +6,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"math"
 	"os"
-
-	"encoding/json/v2"
 
 	"golang.org/x/sync/errgroup"
 

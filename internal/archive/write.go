@@ -4,11 +4,10 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"io"
-	"time"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"io"
+	"time"
 
 	"footprints/persistence"
 )

@@ -1,14 +1,13 @@
 package importer
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 )
 
 // document streams JSON that is not one row a line: an array, rows spread over lines, or rows inside

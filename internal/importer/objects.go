@@ -2,14 +2,13 @@ package importer
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 )
 
 // maxKeys bounds the memory of a file in which every row has keys of its own.

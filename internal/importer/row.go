@@ -2,14 +2,13 @@ package importer
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
-
-	"encoding/json/jsontext"
 
 	"footprints/internal/visit"
 )
