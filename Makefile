@@ -4,7 +4,7 @@ FUZZTIME ?= 10s
 VERSION ?= $(shell scripts/version)
 
 GOLANGCI_LINT_VERSION := v2.16.0
-NFPM_VERSION := v2.49.2
+NFPM_VERSION := v2.49.1
 
 # Each version of a tool has its own folder, so raising a version installs it.
 GOLANGCI_LINT := .cache/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
